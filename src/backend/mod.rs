@@ -1,0 +1,92 @@
+//! Runs a coding agent. Each kind implements [`Backend`], and one supervisor times, nudges and ends them all.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use chrono::{DateTime, Utc};
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::mpsc;
+
+use crate::event::Events;
+use crate::process::Family;
+
+/// One piece of work for an agent.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub prompt: String,
+    /// The workspace, as an absolute path.
+    pub dir: PathBuf,
+    pub model: Option<String>,
+    /// Added to the environment of the agent and its tools.
+    pub env: Vec<(String, String)>,
+}
+
+/// What the supervisor tells a running agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Control {
+    /// Break off the current request or tool, give the model this text, and go on with the task.
+    Nudge(String),
+    /// End cleanly, now. The supervisor kills what is left after a few seconds.
+    Stop,
+}
+
+/// Counts signs of real progress. Heartbeats and retry notices are none.
+#[derive(Clone, Debug, Default)]
+pub struct Pulse(Arc<AtomicU64>);
+
+impl Pulse {
+    pub fn beat(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn beats(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// A backend's connection to its supervisor.
+pub struct Link {
+    pub events: Events,
+    pub pulse: Pulse,
+    pub control: mpsc::Receiver<Control>,
+    /// Every process is spawned here, so that the supervisor can watch and end it.
+    pub family: Family,
+}
+
+/// Why an agent failed, as told by exit codes and structured errors, never by text that it printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The program is missing or would not start.
+    Unavailable(String),
+    /// It ended without a reply.
+    NoReply,
+    /// No retry can help: a bad key, billing, an unknown model. The text includes the remedy.
+    Permanent(String),
+    /// A rate or usage limit, with the time at which it ends if that was stated.
+    Limited { message: String, resets_at: Option<DateTime<Utc>> },
+    /// The provider is down, overloaded or out of reach.
+    Outage(String),
+    /// The conversation could not go on: a full context, a refusal, another provider error. A fresh one may.
+    Provider(String),
+    /// The program exited with an error of its own.
+    Exited { code: i32, message: String },
+    /// The program was ended by a signal that aidd did not send.
+    Signalled(i32),
+}
+
+pub trait Backend {
+    /// The value of `--cli` that selects it.
+    fn name(&self) -> &'static str;
+
+    /// What would be run for `task`, for `--dry-run`.
+    fn command_line(&self, task: &Task) -> String;
+
+    /// Whether [`Control::Nudge`] reaches the model.
+    fn takes_nudges(&self) -> bool {
+        true
+    }
+
+    /// Runs the agent to its end and returns its last reply. Dropping the future kills the agent.
+    fn run<'a>(&'a self, task: &'a Task, link: Link) -> LocalBoxFuture<'a, Result<String, Failure>>;
+}

@@ -1,0 +1,37 @@
+//! Arguments, wiring, error printing and exit codes.
+
+mod error;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+pub use error::{Error, exit};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(Error::from).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(arguments));
+        runtime.shutdown_background();
+        result
+    });
+    ExitCode::from(result.unwrap_or_else(Error::report))
+}
+
+async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
+    match arguments.command {
+        Some(command) => match command {},
+        None => Err(Error::usage("nothing to do")),
+    }
+}

@@ -1,0 +1,21 @@
+//! Settings: where they live, how they are layered, and which values are secret.
+
+pub mod assets;
+mod home;
+mod layers;
+pub mod secrets;
+
+use std::path::PathBuf;
+
+pub use home::Home;
+pub use layers::{Layer, Layers};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] crate::files::Error),
+    #[error("{} is not valid: {message}", path.display())]
+    Invalid { path: PathBuf, message: String },
+    #[error("no home directory is known; set HOME or AIDD_HOME")]
+    NoHome,
+}

@@ -1,0 +1,118 @@
+//! Recognises secret-looking environment variables, and masks their values.
+
+use std::borrow::Cow;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+/// Shorter values, such as `true` or `dummy`, occur in ordinary text and protect nothing.
+const SHORTEST: usize = 8;
+
+/// Whether a variable's name says that it holds a credential.
+pub fn is_secret_name(name: &str) -> bool {
+    const WORDS: [&str; 9] = ["KEY", "PASS", "PAT", "AUTH", "CREDENTIAL", "CREDENTIALS", "DSN", "COOKIE", "WEBHOOK"];
+    const ENDINGS: [&str; 7] = ["TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY"];
+    // These say where a credential is or what kind it is, not what it is.
+    const POINTERS: [&str; 10] = ["FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "METHOD", "MODE", "USER", "PROVIDER"];
+    let name = name.to_ascii_uppercase();
+    let words = || name.split(['_', '-']);
+    !name.starts_with("GIT_CONFIG_KEY_")
+        && !words().next_back().is_some_and(|last| POINTERS.contains(&last))
+        && words().any(|word| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
+}
+
+/// The secret in a variable: its whole value, or the password of a URL such as `postgres://me:password@host`.
+pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
+    if is_secret_name(name) {
+        return Some(value.trim());
+    }
+    let authority = value.split_once("://")?.1.split(['/', '"', ' ']).next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+/// Replaces each known secret with `[masked NAME]`.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    finder: Option<AhoCorasick>,
+    masks: Vec<String>,
+}
+
+impl Secrets {
+    pub fn from_env() -> Self {
+        Self::new(std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())))
+    }
+
+    /// The secrets among these variables.
+    pub fn new(variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        let (mut patterns, mut masks) = (Vec::new(), Vec::new());
+        for (name, value) in variables {
+            let Some(secret) = secret_in(&name, &value).filter(|secret| is_distinctive(secret)) else { continue };
+            // Output is handled line by line, and in JSON the value appears escaped.
+            let json = serde_json::Value::from(secret).to_string();
+            let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 16 && !line.starts_with("-----"));
+            for form in [secret, &json[1..json.len() - 1]].into_iter().chain(lines) {
+                patterns.push(form.to_owned());
+                masks.push(format!("[masked {name}]"));
+            }
+        }
+        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns).ok();
+        Self { finder: (!patterns.is_empty()).then(build).flatten(), masks }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.finder.is_none()
+    }
+
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match &self.finder {
+            Some(finder) if finder.is_match(text) => finder.replace_all(text, &self.masks).into(),
+            _ => text.into(),
+        }
+    }
+
+    pub fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match &self.finder {
+            Some(finder) if finder.is_match(bytes) => finder.replace_all_bytes(bytes, &self.masks).into(),
+            _ => bytes.into(),
+        }
+    }
+}
+
+/// False for a value that code would hold anyway: a short one, a path, or a plain word such as `postgres`.
+fn is_distinctive(value: &str) -> bool {
+    let plain_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
+    let path = value.starts_with('/') && std::path::Path::new(value).exists();
+    value.len() >= SHORTEST && !plain_word && !path
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn secrets(variables: &[(&str, &str)]) -> Secrets {
+        Secrets::new(variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())))
+    }
+
+    #[test]
+    fn names() {
+        for name in ["OPENAI_API_KEY", "GH_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "npm_config__authToken"] {
+            assert!(is_secret_name(name), "{name}");
+        }
+        for name in ["PATH", "SSH_AUTH_SOCK", "GIT_AUTHOR_NAME", "KEYBOARD", "MAX_TOKENS", "TOKEN_FILE"] {
+            assert!(!is_secret_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn masks_plain_escaped_and_url_forms() {
+        let secrets = secrets(&[("A_TOKEN", r#"ab"cd-1234"#), ("DATABASE_URL", "pg://me:s3cr3t-pw@db/app")]);
+        assert_eq!(secrets.mask(r#"x ab"cd-1234 "ab\"cd-1234""#), r#"x [masked A_TOKEN] "[masked A_TOKEN]""#);
+        assert_eq!(secrets.mask("pg://me:s3cr3t-pw@db/app"), "pg://me:[masked DATABASE_URL]@db/app");
+    }
+
+    #[test]
+    fn leaves_ordinary_words_alone() {
+        assert!(
+            secrets(&[("POSTGRES_PASSWORD", "postgres"), ("USE_AUTH", "true"), ("EDITOR", "long-value-1")]).is_empty()
+        );
+    }
+}

@@ -1,0 +1,124 @@
+//! Text decoding and atomic writes.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// The largest feature, todo, config or prompt file that aidd reads.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+
+/// Starts the name of a file that is being written. One left by a crash is never committed.
+pub const TEMP_PREFIX: &str = ".aidd-tmp-";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("{} is larger than {} MiB; split or shorten it", .0.display(), MAX_FILE_BYTES >> 20)]
+    TooLarge(PathBuf),
+    #[error("{} is not UTF-8 text; save it as UTF-8", .0.display())]
+    NotText(PathBuf),
+}
+
+/// For `map_err`: names the file and what was being done to it.
+pub fn failed<'a>(action: &'static str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
+    move |source| Error::Io { action, path: path.to_owned(), source }
+}
+
+/// Reads a file of at most [`MAX_FILE_BYTES`]. A missing file is `None`.
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    let file = match File::open(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        other => other.map_err(failed("read", path))?,
+    };
+    let mut bytes = Vec::with_capacity(4096);
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed("read", path))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::TooLarge(path.to_owned()));
+    }
+    Ok(Some(bytes))
+}
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark, and drops the mark. `path` is for the error.
+pub fn decode(path: &Path, bytes: &[u8]) -> Result<String, Error> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::NotText(path.to_owned())),
+    }
+}
+
+/// [`read`], then [`decode`].
+pub fn read_text(path: &Path) -> Result<Option<String>, Error> {
+    read(path)?.map(|bytes| decode(path, &bytes)).transpose()
+}
+
+/// Replaces a file in one step, creating its folders. An existing file keeps its mode; a link is written through.
+pub fn write_atomic(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    let write = || -> io::Result<()> {
+        let target = if path.is_symlink() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
+        let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(TEMP_PREFIX)
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        if let Ok(old) = fs::metadata(&target) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.as_file_mut().write_all(bytes.as_ref())?;
+        file.persist(&target)?;
+        Ok(())
+    };
+    write().map_err(failed("write", path))
+}
+
+/// Removes a file. One that is already gone is no error.
+pub fn remove(path: &Path) -> Result<(), Error> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed("remove", path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// At most the last `limit` bytes of `text`, from the start of a line where there is one.
+pub fn tail(text: &str, limit: usize) -> &str {
+    if text.len() <= limit {
+        return text;
+    }
+    let tail = &text[text.ceil_char_boundary(text.len() - limit)..];
+    tail.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.is_empty()).unwrap_or(tail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn byte_order_marks_are_dropped() {
+        let path = Path::new("f");
+        assert_eq!(decode(path, b"\xEF\xBB\xBFa").unwrap(), "a");
+        assert_eq!(decode(path, b"\xFF\xFEa\0").unwrap(), "a");
+        assert!(matches!(decode(path, b"caf\xE9"), Err(Error::NotText(_))));
+    }
+
+    #[test]
+    fn a_write_keeps_the_mode_and_the_link() {
+        let dir = tempfile::tempdir().unwrap();
+        let (file, link) = (dir.path().join("a/file"), dir.path().join("link"));
+        write_atomic(&file, "old").unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o750)).unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        write_atomic(&link, "new").unwrap();
+        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o750);
+    }
+
+    #[test]
+    fn a_tail_starts_on_a_line_or_a_character() {
+        assert_eq!(tail("one\ntwo\nthree\n", 9), "three\n");
+        assert_eq!(tail("ééé", 3), "é");
+    }
+}

@@ -1,0 +1,31 @@
+//! aidd turns a spec or a backlog into checked commits. `docs/architecture.md` maps the modules.
+
+pub mod backend;
+
+pub mod backlog;
+
+pub mod cli;
+
+pub mod config;
+
+pub mod engine;
+
+pub mod event;
+
+pub mod files;
+
+pub mod gate;
+
+pub mod llm;
+
+pub mod policy;
+
+pub mod process;
+
+pub mod prompt;
+
+pub mod tools;
+
+pub mod ui;
+
+pub mod workspace;

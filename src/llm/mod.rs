@@ -1,0 +1,1 @@
+//! Model providers: one file per protocol, and prices.

@@ -1,0 +1,1 @@
+//! Views of the event stream and of the backlog.

@@ -1,0 +1,1 @@
+//! The directory an agent works in: snapshots and shared directories.

@@ -1,0 +1,3 @@
+//! Tests of the `aidd` binary, with real git and real processes.
+
+mod support;
