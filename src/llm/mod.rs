@@ -1,1 +1,5 @@
-//! Model providers: one file per protocol, and prices.
+//! Talks to models: one file per protocol, and what their tokens cost.
+
+mod prices;
+
+pub use prices::Prices;
