@@ -1,5 +1,11 @@
 //! Runs a coding agent. Each kind implements [`Backend`], and one supervisor times, nudges and ends them all.
 
+mod cli;
+mod command;
+mod lines;
+mod program;
+mod supervisor;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,6 +16,9 @@ use tokio::sync::mpsc;
 
 use crate::event::Events;
 use crate::process::Family;
+
+pub use cli::{Cli, external};
+pub use supervisor::{Ending, Finish, Timeouts, supervise};
 
 /// One piece of work for an agent.
 #[derive(Clone, Debug)]
@@ -55,24 +64,39 @@ pub struct Link {
 }
 
 /// Why an agent failed, as told by exit codes and structured errors, never by text that it printed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     /// The program is missing or would not start.
+    #[error("{0}")]
     Unavailable(String),
     /// It ended without a reply.
+    #[error("the agent ended without a reply")]
     NoReply,
     /// No retry can help: a bad key, billing, an unknown model. The text includes the remedy.
+    #[error("{0}")]
     Permanent(String),
     /// A rate or usage limit, with the time at which it ends if that was stated.
+    #[error("a rate or usage limit was reached: {message}")]
     Limited { message: String, resets_at: Option<DateTime<Utc>> },
     /// The provider is down, overloaded or out of reach.
+    #[error("the provider is unavailable: {0}")]
     Outage(String),
     /// The conversation could not go on: a full context, a refusal, another provider error. A fresh one may.
+    #[error("the provider reported an error: {0}")]
     Provider(String),
     /// The program exited with an error of its own.
+    #[error("the agent exited with code {code}{}{message}", if message.is_empty() { "" } else { ": " })]
     Exited { code: i32, message: String },
     /// The program was ended by a signal that aidd did not send.
+    #[error("the agent was ended by signal {0}")]
     Signalled(i32),
+}
+
+/// Which limits can be enforced on a backend, at least between iterations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metering {
+    pub tokens: bool,
+    pub cost: bool,
 }
 
 pub trait Backend {
@@ -85,6 +109,15 @@ pub trait Backend {
     /// Whether [`Control::Nudge`] reaches the model.
     fn takes_nudges(&self) -> bool {
         true
+    }
+
+    fn metering(&self, _model: Option<&str>) -> Metering {
+        Metering { tokens: true, cost: true }
+    }
+
+    /// Whether the agent starts its tools in sessions of their own, which tells their CPU time from the agent's.
+    fn detaches_tools(&self) -> bool {
+        false
     }
 
     /// Runs the agent to its end and returns its last reply. Dropping the future kills the agent.

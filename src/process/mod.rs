@@ -3,6 +3,7 @@
 //! Each child runs under a [`keeper`], which adopts whatever the child leaves behind and kills it all when the
 //! [`Child`] is ended or dropped, or when aidd dies.
 
+pub mod activity;
 mod keeper;
 pub mod tree;
 

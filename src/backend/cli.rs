@@ -1,0 +1,73 @@
+//! The values of `--cli`, and where their programs are.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::command::ShellCommand;
+use super::{Backend, Failure};
+use crate::llm::Prices;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cli {
+    Builtin,
+    Opencode,
+    Kilocode,
+    ClaudeCode,
+    Codex,
+    Gemini,
+    Command,
+}
+
+impl Cli {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Builtin => "builtin",
+            Self::Opencode => "opencode",
+            Self::Kilocode => "kilocode",
+            Self::ClaudeCode => "claude-code",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Command => "command",
+        }
+    }
+
+    /// Whether its program is on `PATH`. False for `builtin` and `command`, which have none.
+    pub fn is_installed(self) -> bool {
+        self.find().is_ok()
+    }
+
+    fn find(self) -> Result<PathBuf, Failure> {
+        let (programs, package): (&[&str], _) = match self {
+            Self::Opencode => (&["opencode"], "opencode-ai"),
+            Self::Kilocode => (&["kilo", "kilocode"], "@kilocode/cli"),
+            Self::ClaudeCode => (&["claude"], "@anthropic-ai/claude-code"),
+            Self::Codex => (&["codex"], "@openai/codex"),
+            Self::Gemini => (&["gemini"], "@google/gemini-cli"),
+            Self::Builtin | Self::Command => {
+                return Err(Failure::Unavailable(format!("--cli {} is not an installed program", self.name())));
+            }
+        };
+        // The agent runs in another directory, where a relative entry of `PATH` would mean something else.
+        let found = programs.iter().find_map(|program| std::path::absolute(which::which(program).ok()?).ok());
+        found.ok_or_else(|| {
+            Failure::Unavailable(format!(
+                "`{}` is not on PATH; install it with `npm install -g {package}`, or choose another --cli",
+                programs[0]
+            ))
+        })
+    }
+}
+
+/// The backend for any `cli` but `builtin`. `prices` fill in where a CLI reports tokens but no cost.
+pub fn external(cli: Cli, agent_command: Option<&str>, _prices: Arc<Prices>) -> Result<Box<dyn Backend>, Failure> {
+    if cli != Cli::Command {
+        return Err(Failure::Unavailable(format!("{} cannot be driven yet", cli.find()?.display())));
+    }
+    match agent_command.filter(|script| !script.trim().is_empty()) {
+        Some(script) => Ok(Box::new(ShellCommand(script.to_owned()))),
+        None => Err(Failure::Unavailable("--cli command needs --agent-command 'SHELL COMMAND'".to_owned())),
+    }
+}
