@@ -1,1 +1,3 @@
 //! The directory an agent works in: snapshots and shared directories.
+
+pub mod shared;

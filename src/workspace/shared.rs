@@ -1,0 +1,284 @@
+//! Copies the directories and files listed in `copydirs.txt` into a project, and keeps them current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fs_extra::file::CopyOptions;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use crate::event::Events;
+use crate::files::{self, failed};
+
+/// The most files and folders that one source may hold.
+const MAX_ENTRIES: usize = 50_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error("the list of shared directories, {}, does not exist", .0.display())]
+    NoList(PathBuf),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Shared {
+    sources: Vec<PathBuf>,
+    warned: Arc<Mutex<BTreeSet<String>>>,
+}
+
+/// What is known of each shared file in one project, by its path there.
+type Record = BTreeMap<PathBuf, Entry>;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    /// Of the source and of the copy. While both hold, neither file is read.
+    stamps: [Stamp; 2],
+    digest: String,
+    /// False for a file that the project already had, with the same content.
+    copied: bool,
+}
+
+/// Inode, size and time of the last change, which no program can set back.
+type Stamp = (u64, u64, i64, i64);
+
+impl Shared {
+    /// Reads a list with one path a line. A relative path starts at the list's folder.
+    pub fn read(list: &Path, user_home: &Path) -> Result<Self, Error> {
+        let text = files::read_text(list)?.ok_or_else(|| Error::NoList(list.to_owned()))?;
+        let list = std::path::absolute(list).map_err(failed("read", list))?;
+        let locate = |path: &str| {
+            let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| Path::new(path).strip_prefix(home).ok());
+            let path = in_home.map_or_else(|| list.with_file_name("").join(path), |rest| user_home.join(rest));
+            if path.file_name().is_some() { path } else { path.canonicalize().unwrap_or(path) }
+        };
+        Ok(Self { sources: text.split(['\n', '\r']).filter_map(listed_path).map(locate).collect(), ..Self::default() })
+    }
+
+    /// The top-level names that [`Self::sync`] creates in a project.
+    pub fn names(&self) -> Vec<PathBuf> {
+        let names: BTreeSet<_> = self.sources.iter().filter_map(|source| name_of(source)).collect();
+        names.into_iter().map(Path::to_owned).collect()
+    }
+
+    /// Brings the project's copies up to date. `state` is a private folder for the record and for backups.
+    /// A file that cannot be copied is only a warning, given once.
+    pub fn sync(&self, project: &Path, state: &Path, events: &Events) -> Result<(), Error> {
+        if self.sources.is_empty() {
+            return Ok(());
+        }
+        let project = &project.canonicalize().map_err(failed("open", project))?;
+        let state = &fs::create_dir_all(state).and_then(|()| state.canonicalize()).map_err(failed("create", state))?;
+        let key = hex(&Sha256::digest(project.as_os_str().as_bytes())[..8]);
+        let record_file = state.join(format!("shared-{key}.json"));
+        // Without its record, aidd deletes nothing and backs up more: a damaged one does no harm.
+        let before: Record =
+            files::read(&record_file)?.and_then(|b| serde_json::from_slice(&b).ok()).unwrap_or_default();
+        let backups = state.join("backups").join(chrono::Utc::now().format("%Y%m%d-%H%M%S%.6f").to_string());
+        let mut pass = Pass { shared: self, project, state, backups, events, record: before.clone() };
+
+        let mut wanted = BTreeMap::new();
+        let mut complete: BTreeSet<_> = self.names().into_iter().collect();
+        for source in &self.sources {
+            if !pass.collect(source, &mut wanted) {
+                complete.retain(|name| !source.ends_with(name));
+            }
+        }
+        let mut changes: BTreeMap<PathBuf, (usize, usize)> = BTreeMap::new();
+        let top = |path: &Path| path.iter().take(1).collect::<PathBuf>();
+        for path in before.keys().filter(|path| !wanted.contains_key(*path) && complete.contains(&top(path))) {
+            if pass.attempt(path, |pass| pass.retire(path)) {
+                changes.entry(top(path)).or_default().1 += 1;
+            }
+        }
+        for (path, source) in &wanted {
+            if pass.attempt(path, |pass| pass.update(path, source)) {
+                changes.entry(top(path)).or_default().0 += 1;
+            }
+        }
+        for (name, (copied, removed)) in changes {
+            events.info(format!("Refreshed shared {}: {copied} copied, {removed} removed", name.display()));
+        }
+        if pass.record != before {
+            let bytes =
+                serde_json::to_vec(&pass.record).map_err(|error| failed("write", &record_file)(error.into()))?;
+            files::write_atomic(&record_file, bytes)?;
+        }
+        Ok(())
+    }
+}
+
+/// One sync of one project.
+struct Pass<'a> {
+    shared: &'a Shared,
+    project: &'a Path,
+    state: &'a Path,
+    backups: PathBuf,
+    events: &'a Events,
+    record: Record,
+}
+
+impl Pass<'_> {
+    fn skip(&self, path: &Path, why: impl std::fmt::Display) -> bool {
+        let warning = format!("Skipping shared {}: {why}", path.display());
+        if self.shared.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+            self.events.warn(warning);
+        }
+        false
+    }
+
+    fn attempt(&mut self, path: &Path, step: impl FnOnce(&mut Self) -> io::Result<bool>) -> bool {
+        step(self).unwrap_or_else(|error| self.skip(path, error))
+    }
+
+    /// Adds a source's files to `wanted`, by their paths in the project. False if any may have been missed.
+    fn collect(&self, source: &Path, wanted: &mut BTreeMap<PathBuf, PathBuf>) -> bool {
+        let Some(name) = name_of(source) else { return self.skip(source, "a project's own is never replaced") };
+        if !source.exists() {
+            return self.skip(source, "it does not exist");
+        }
+        let (mut complete, mut found) = (true, Vec::new());
+        let mut walk = WalkDir::new(source).follow_links(true).into_iter();
+        for seen in 0.. {
+            let entry = match walk.next() {
+                None => break,
+                Some(_) if seen == MAX_ENTRIES => {
+                    return self.skip(source, format!("it holds over {MAX_ENTRIES} files"));
+                }
+                Some(Ok(entry)) => entry,
+                Some(Err(error)) => {
+                    complete = self.skip(error.path().unwrap_or(source), &error);
+                    continue;
+                }
+            };
+            let inner = entry.path().strip_prefix(source).unwrap_or(entry.path());
+            let path: PathBuf = name.iter().chain(inner).collect();
+            let is_git = entry.file_name().eq_ignore_ascii_case(".git");
+            let obstacle = if is_git { None } else { self.obstacle(&entry, &path) };
+            if let Some(why) = obstacle {
+                complete = self.skip(entry.path(), why);
+            }
+            let left_out = is_git || obstacle.is_some();
+            if left_out && entry.file_type().is_dir() {
+                walk.skip_current_dir();
+            } else if !left_out && entry.file_type().is_file() {
+                found.push((path, entry.into_path()));
+            }
+        }
+        wanted.extend(found);
+        complete
+    }
+
+    /// Why a source's entry must not be copied to `path`.
+    fn obstacle(&self, entry: &walkdir::DirEntry, path: &Path) -> Option<&'static str> {
+        let leads_elsewhere = entry.depth() == 0 || entry.path_is_symlink();
+        let real = leads_elsewhere.then(|| entry.path().canonicalize().ok()).flatten();
+        let is_folder = entry.file_type().is_dir();
+        if real.as_ref().is_some_and(|real| self.project.starts_with(real) || real.starts_with(self.project)) {
+            Some("it contains the project, or is inside it")
+        } else if real.is_some_and(|real| self.state.starts_with(real)) {
+            Some("it contains aidd's own records")
+        } else if path.to_str().is_none() {
+            Some("its name is not UTF-8")
+        } else if is_folder && self.project.join(path).is_symlink() {
+            Some("the project has a link in its place")
+        } else {
+            None
+        }
+    }
+
+    /// Copies one file if it differs, and says whether it did.
+    fn update(&mut self, path: &Path, source: &Path) -> io::Result<bool> {
+        let target = self.project.join(path);
+        let (from, known) = (fs::metadata(source)?, self.record.get(path));
+        let present = fs::symlink_metadata(&target).ok();
+        if known.zip(present.as_ref()).is_some_and(|(known, to)| known.stamps == [stamp(&from), stamp(to)]) {
+            return Ok(false);
+        }
+        if present.as_ref().is_some_and(|to| !to.is_file()) {
+            return Err(io::Error::other("the project has a link or a folder in its place"));
+        }
+        let digest = digest_of(source)?;
+        let current = present.map(|_| digest_of(&target)).transpose()?;
+        let is_ours = known.is_some_and(|known| known.copied && Some(&known.digest) == current.as_ref());
+        let differs = current.as_ref() != Some(&digest);
+        if differs && current.is_some() && !is_ours {
+            let backup = self.backups.join(path);
+            copy(&target, &backup)?;
+            self.events.warn(format!("Replacing {}; the project's version is at {}", path.display(), backup.display()));
+        }
+        if differs {
+            copy(source, &target)?;
+        } else if is_ours {
+            fs::set_permissions(&target, from.permissions())?;
+        }
+        let stamps = [stamp(&from), stamp(&fs::metadata(&target)?)];
+        self.record.insert(path.to_owned(), Entry { stamps, digest, copied: differs || is_ours });
+        Ok(differs)
+    }
+
+    /// Deletes the copy of a file that left its source, unless the project has made it its own.
+    fn retire(&mut self, path: &Path) -> io::Result<bool> {
+        let target = self.project.join(path);
+        let Some(known) = self.record.remove(path) else { return Ok(false) };
+        let in_place = target.is_file() && target.canonicalize()? == target;
+        if !known.copied || !in_place || digest_of(&target)? != known.digest {
+            return Ok(false);
+        }
+        fs::remove_file(&target)?;
+        for folder in target.ancestors().skip(1).take_while(|folder| *folder != self.project) {
+            if fs::remove_dir(folder).is_err() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The path on a line of the list, without its quotes or comment.
+fn listed_path(line: &str) -> Option<&str> {
+    let line = line.trim();
+    let quoted = [('"', '"'), ('\'', '\''), ('“', '”')].iter().find_map(|&(a, b)| line.strip_prefix(a)?.split_once(b));
+    let comment = line.match_indices('#').find(|&(at, _)| at == 0 || line[..at].ends_with(char::is_whitespace));
+    let path = quoted.map_or(line[..comment.map_or(line.len(), |(at, _)| at)].trim_end(), |(path, _)| path);
+    Some(path).filter(|path| !path.is_empty())
+}
+
+/// A source's name in a project. `None` for those that would overwrite the project's history or backlog.
+fn name_of(source: &Path) -> Option<&Path> {
+    let name = source.file_name().filter(|name| ![".git", ".aidd"].iter().any(|own| name.eq_ignore_ascii_case(own)));
+    name.map(Path::new)
+}
+
+/// Copies a file with its mode. The target appears whole or not at all.
+fn copy(source: &Path, target: &Path) -> io::Result<()> {
+    let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    fs::create_dir_all(folder)?;
+    let temporary = tempfile::Builder::new().prefix(files::TEMP_PREFIX).tempfile_in(folder)?.into_temp_path();
+    fs_extra::file::copy(source, &temporary, &CopyOptions::new().overwrite(true)).map_err(io::Error::other)?;
+    Ok(temporary.persist(target)?)
+}
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+fn digest_of(path: &Path) -> io::Result<String> {
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), [0; 32 << 10]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hex(&hasher.finalize()[..16])),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
