@@ -58,7 +58,12 @@ impl Feature {
         if title.is_none() && description.is_empty() && criteria.is_empty() {
             fields.warnings.push("nothing says what to build; add a \"description\"".into());
         }
-        let title = title.iter().chain([&description]).chain(&criteria).map(|text| short_line(text)).find(|line| !line.is_empty());
+        let title = title
+            .iter()
+            .chain([&description])
+            .chain(&criteria)
+            .map(|text| short_line(text))
+            .find(|line| !line.is_empty());
         Self {
             title: title.unwrap_or_else(|| id.clone()),
             category: fields.text(&["category", "area"]),

@@ -50,8 +50,26 @@ pub struct Todos {
 }
 
 impl Todos {
+    /// The project's todo list, relative to it.
+    pub fn find(project: &Path) -> Option<PathBuf> {
+        let named = |folder: &str, names: &[&str]| {
+            let entries = fs::read_dir(project.join(folder)).ok()?.flatten();
+            let ranked = entries.filter_map(|entry| {
+                let name = entry.file_name();
+                let rank = names.iter().position(|known| name.eq_ignore_ascii_case(known))?;
+                entry.path().is_file().then(|| (rank, name != names[rank], Path::new(folder).join(name)))
+            });
+            ranked.min().map(|(.., path)| path)
+        };
+        let is_current =
+            |path: &PathBuf| !store::read_record::<Imported>(project, IMPORTED).is_ok_and(|i| i.contains_key(path));
+        named(HOME, &ROOT_NAMES[..1])
+            .or_else(|| OLD_HOMES.iter().filter_map(|home| named(home, &ROOT_NAMES[..1])).find(is_current))
+            .or_else(|| named("", &ROOT_NAMES))
+    }
+
     pub fn load(project: &Path) -> Result<Self, files::Error> {
-        let Some(path) = find(project) else { return Ok(Self::default()) };
+        let Some(path) = Self::find(project) else { return Ok(Self::default()) };
         let text = files::read_text(&project.join(&path))?.unwrap_or_default();
         Ok(Self { path: Some(path), items: parse(&text) })
     }
@@ -69,7 +87,7 @@ impl Todos {
 
     /// Changes one box: of the items with this text and another state, the first in working order. False if none.
     pub fn mark(project: &Path, text: &str, state: TodoState) -> Result<bool, files::Error> {
-        let Some(path) = find(project).map(|path| project.join(path)) else { return Ok(false) };
+        let Some(path) = Self::find(project).map(|path| project.join(path)) else { return Ok(false) };
         let bytes = files::read(&path)?.unwrap_or_default();
         let mut content = files::decode(&path, &bytes)?;
         let matching = parse(&content).into_iter().filter(|todo| todo.text == text && todo.state != state);
@@ -86,23 +104,6 @@ impl Todos {
         files::write_atomic(&path, format!("{byte_order_mark}{content}"))?;
         Ok(true)
     }
-}
-
-fn find(project: &Path) -> Option<PathBuf> {
-    let named = |folder: &str, names: &[&str]| {
-        let entries = fs::read_dir(project.join(folder)).ok()?.flatten();
-        let ranked = entries.filter_map(|entry| {
-            let name = entry.file_name();
-            let rank = names.iter().position(|known| name.eq_ignore_ascii_case(known))?;
-            entry.path().is_file().then(|| (rank, name != names[rank], Path::new(folder).join(name)))
-        });
-        ranked.min().map(|(.., path)| path)
-    };
-    let is_current =
-        |path: &PathBuf| !store::read_record::<Imported>(project, IMPORTED).is_ok_and(|i| i.contains_key(path));
-    named(HOME, &ROOT_NAMES[..1])
-        .or_else(|| OLD_HOMES.iter().filter_map(|home| named(home, &ROOT_NAMES[..1])).find(is_current))
-        .or_else(|| named("", &ROOT_NAMES))
 }
 
 /// A heading, or a block whose boxes are only examples: fenced code or a comment.

@@ -1,5 +1,6 @@
 //! Arguments, wiring, error printing and exit codes.
 
+pub mod backlog;
 mod error;
 
 use std::process::ExitCode;
