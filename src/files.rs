@@ -34,12 +34,17 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
         }
         other => other.map_err(failed("read", path))?,
     };
+    read_all(path, file).map(Some)
+}
+
+/// Reads an open file of at most [`MAX_FILE_BYTES`]. `path` is for the error.
+pub fn read_all(path: &Path, file: impl Read) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::with_capacity(4096);
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed("read", path))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::TooLarge(path.to_owned()));
     }
-    Ok(Some(bytes))
+    Ok(bytes)
 }
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark, and drops the mark. `path` is for the error.

@@ -2,6 +2,7 @@
 
 pub mod backlog;
 mod error;
+pub mod tools;
 
 use std::process::ExitCode;
 

@@ -4,6 +4,7 @@ pub mod assets;
 mod home;
 mod layers;
 pub mod secrets;
+pub mod tools;
 
 use std::path::PathBuf;
 

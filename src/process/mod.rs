@@ -5,6 +5,7 @@
 
 pub mod activity;
 mod keeper;
+pub mod sandbox;
 pub mod tree;
 
 use std::io;

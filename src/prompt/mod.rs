@@ -1,1 +1,3 @@
 //! What agents are told: prompt templates and context files.
+
+pub mod context;

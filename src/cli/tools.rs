@@ -1,0 +1,132 @@
+//! The flags of the built-in agent's tools, and the options that they make together with the config files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Error;
+use crate::config::tools::{McpEntry, McpServer, ToolSettings};
+use crate::config::{Home, Layer, Layers};
+use crate::event::Events;
+use crate::policy::{Mode, Rule, Rules};
+use crate::process::sandbox::{Confinement, real_path};
+use crate::prompt::context;
+use crate::tools::Options;
+use crate::tools::skills::Skills;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Tools of the built-in agent")]
+pub struct ToolFlags {
+    /// Run every tool call that no rule denies, without asking
+    #[arg(long, visible_alias = "yes")]
+    pub allow_all: bool,
+    /// Change files without asking; commands still need approval
+    #[arg(long)]
+    pub accept_edits: bool,
+    /// Let commands read and write whatever you can
+    #[arg(long)]
+    pub no_sandbox: bool,
+    /// An MCP server as JSON, with "name" and either "command" and "args", or "url" (repeatable)
+    #[arg(long, value_name = "JSON")]
+    pub mcp_servers: Vec<String>,
+    /// A folder of skills (repeatable)
+    #[arg(long, value_name = "DIR")]
+    pub skills_directories: Vec<PathBuf>,
+    /// Leave AGENTS.md, CLAUDE.md and CDD.md out of the system prompt
+    #[arg(long)]
+    pub no_context: bool,
+    /// Add to the system prompt (repeatable)
+    #[arg(long, value_name = "TEXT")]
+    pub instructions: Vec<String>,
+}
+
+impl ToolFlags {
+    /// The options for work in `project`. Call it once per run: it sends the start-up notices to `events`.
+    pub fn options(&self, layers: &Layers, home: &Home, project: &Path, events: &Events) -> Result<Options, Error> {
+        let workspace = real_path(&std::path::absolute(project)?);
+        let user = ToolSettings::of_user(&layers.user, home).map_err(Error::usage)?;
+        let (mut repository, dropped) = ToolSettings::of_project(&layers.project).map_err(Error::usage)?;
+        for key in dropped {
+            let (theirs, ours) = (layers.project.path.display(), layers.user.path.display());
+            events.warn(format!("`{key}` in {theirs} is ignored: only {ours} can set it"));
+        }
+
+        let mut profile = user.profile(home);
+        profile.sandbox &= !self.no_sandbox;
+        let confinement = Confinement::new(profile, &workspace);
+        if let Some(notice) = confinement.notice() {
+            events.warn(notice);
+        }
+        if !repository.allow.is_empty() && !confinement.is_enforced() {
+            events.warn(format!("`allow` in {} is ignored without the sandbox", layers.project.path.display()));
+            repository.allow.clear();
+        }
+        let rules = Rules {
+            allow: [parse_rules(&user.allow, &layers.user)?, parse_rules(&repository.allow, &layers.project)?].concat(),
+            deny: [parse_rules(&user.deny, &layers.user)?, parse_rules(&repository.deny, &layers.project)?].concat(),
+        };
+        let mode = match (self.allow_all, self.accept_edits) {
+            (true, _) => Mode::AllowAll,
+            (_, true) => Mode::AcceptEdits,
+            _ => Mode::Balanced,
+        };
+        Ok(Options {
+            skills: self.skills(&user, home, &workspace, events)?,
+            mcp_servers: self.servers(user, repository, layers, home)?,
+            workspace,
+            mode,
+            rules,
+            confinement,
+            approvals: None,
+            env: Vec::new(),
+            family: Default::default(),
+        })
+    }
+
+    /// The context files and `--instructions`, for the end of the system prompt. Empty if there are none.
+    pub fn context(&self, home: &Home, project: &Path, events: &Events) -> String {
+        let files = if self.no_context { String::new() } else { context::from_files(home, project, events) };
+        context::with_instructions(files, &self.instructions)
+    }
+
+    fn skills(&self, user: &ToolSettings, home: &Home, project: &Path, events: &Events) -> Result<Skills, Error> {
+        if let Some(missing) = self.skills_directories.iter().chain(&user.skills_directories).find(|dir| !dir.is_dir())
+        {
+            return Err(Error::usage(format!("there is no skills directory {}", missing.display())));
+        }
+        let personal = [&[home.config.join("skills")], &user.skills_directories[..]].concat();
+        let given: Vec<_> = self.skills_directories.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+        let mut skills = Skills::default();
+        for (roots, within) in [(personal, None), (vec![project.join(".aidd/skills")], Some(project)), (given, None)] {
+            skills.add(&roots, within, events).map_err(Error::usage)?;
+        }
+        Ok(skills)
+    }
+
+    /// A later source replaces an earlier one's server of the same name, so a repository cannot replace the user's.
+    fn servers(
+        &self,
+        user: ToolSettings,
+        repository: ToolSettings,
+        layers: &Layers,
+        home: &Home,
+    ) -> Result<Vec<McpServer>, Error> {
+        let mut servers = BTreeMap::new();
+        let mut add = |source: &dyn std::fmt::Display, entries: Result<Vec<(String, McpEntry)>, String>, trusted| {
+            let invalid = |reason| Error::usage(format!("{source} is not valid: {reason}"));
+            for (name, entry) in entries.map_err(invalid)? {
+                servers.insert(name.clone(), entry.resolve(name, &home.user, trusted).map_err(invalid)?);
+            }
+            Ok::<_, Error>(())
+        };
+        add(&layers.project.path.display(), Ok(repository.mcp_servers.into_iter().collect()), false)?;
+        add(&layers.user.path.display(), Ok(user.mcp_servers.into_iter().collect()), true)?;
+        self.mcp_servers.iter().try_for_each(|json| add(&"--mcp-servers", McpEntry::parse_json(json), true))?;
+        Ok(servers.into_values().collect())
+    }
+}
+
+fn parse_rules(texts: &[String], layer: &Layer) -> Result<Vec<Rule>, Error> {
+    let parse =
+        |text: &String| text.parse().map_err(|error| Error::usage(format!("{}: {error}", layer.path.display())));
+    texts.iter().map(parse).collect()
+}

@@ -1,0 +1,130 @@
+//! One `allow` or `deny` rule: `tool` or `tool(pattern)`.
+
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+/// A misspelt deny rule would protect nothing, so only these names, and those of MCP tools, are accepted.
+const TOOLS: [&str; 12] = [
+    "bash",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "glob",
+    "grep",
+    "git",
+    "task",
+    "todo",
+    "skill",
+    "redirect",
+    "compact",
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("the rule `{rule}` is not valid: {reason}")]
+pub struct RuleError {
+    rule: String,
+    reason: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub(super) text: String,
+    pub(super) scope: Scope,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Scope {
+    /// Every call of the tools whose names match.
+    Tool(String),
+    Command(String),
+    Read(Paths),
+    Write(Paths),
+}
+
+impl Rule {
+    pub(super) fn names(&self, tool: &str) -> bool {
+        matches!(&self.scope, Scope::Tool(pattern) if is_match(pattern, &tool.to_ascii_lowercase()))
+    }
+}
+
+impl FromStr for Rule {
+    type Err = RuleError;
+
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        let text = text.trim();
+        let scope = parse_scope(text).map_err(|reason| RuleError { rule: text.to_owned(), reason })?;
+        Ok(Self { text: text.to_owned(), scope })
+    }
+}
+
+fn parse_scope(text: &str) -> Result<Scope, String> {
+    let (tool, pattern) = match text.split_once('(') {
+        Some((tool, rest)) => (tool, Some(rest.strip_suffix(')').ok_or("it lacks its closing parenthesis")?.trim())),
+        None => (text, None),
+    };
+    let tool = tool.trim().to_ascii_lowercase();
+    if !TOOLS.contains(&tool.as_str()) && !tool.starts_with("mcp__") {
+        return Err(format!("the tools are {} and mcp__SERVER__TOOL", TOOLS.join(", ")));
+    }
+    match (tool.as_str(), pattern) {
+        (_, None) | ("bash", Some("*")) => Ok(Scope::Tool(tool)),
+        (_, Some("")) => Err("its pattern is empty; leave out the parentheses to match every call".into()),
+        ("bash", Some(pattern)) => {
+            // Other agents write a prefix as `npm test:*`.
+            let pattern = pattern.strip_suffix(":*").map_or(pattern.to_owned(), |prefix| format!("{prefix}*"));
+            Ok(Scope::Command(pattern.split_whitespace().collect::<Vec<_>>().join(" ")))
+        }
+        ("read_file" | "glob" | "grep", Some(pattern)) => Paths::new(pattern).map(Scope::Read),
+        ("write_file" | "edit_file", Some(pattern)) => Paths::new(pattern).map(Scope::Write),
+        _ => Err(format!("`{tool}` takes no pattern")),
+    }
+}
+
+/// A pattern as in `.gitignore`. Letter case is ignored, as some file systems ignore it.
+#[derive(Clone, Debug)]
+pub(super) struct Paths {
+    matcher: Gitignore,
+    /// A leading slash can mean the workspace or the root of the file system.
+    may_be_absolute: bool,
+}
+
+impl Paths {
+    fn new(pattern: &str) -> Result<Self, String> {
+        let line = match pattern.strip_prefix("./") {
+            Some(anchored) => format!("/{anchored}"),
+            None if pattern.starts_with(['!', '#']) => format!("\\{pattern}"),
+            None => pattern.to_owned(),
+        };
+        let mut builder = GitignoreBuilder::new(".");
+        let matcher = builder.case_insensitive(true).and_then(|builder| builder.add_line(None, &line)?.build());
+        Ok(Self { matcher: matcher.map_err(|error| error.to_string())?, may_be_absolute: pattern.starts_with('/') })
+    }
+
+    /// Whether the pattern matches `path` or a folder above it.
+    pub(super) fn reach(&self, path: &Path, workspace: &Path) -> bool {
+        let mut rootless = PathBuf::new();
+        for part in path.components() {
+            match part {
+                Component::Normal(name) => rootless.push(name),
+                Component::ParentDir => _ = rootless.pop(),
+                _ => {}
+            }
+        }
+        let matches = |path: &Path| self.matcher.matched_path_or_any_parents(path, true).is_ignore();
+        let local = match rootless.strip_prefix(workspace.strip_prefix("/").unwrap_or(workspace)) {
+            Ok(inside) => Some(inside).filter(|inside| !inside.as_os_str().is_empty()),
+            Err(_) => rootless.file_name().map(Path::new),
+        };
+        local.is_some_and(matches) || (self.may_be_absolute && matches(&rootless))
+    }
+}
+
+/// Whether all of `text` matches `pattern`, in which `*` stands for any text.
+pub(super) fn is_match(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    between.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
+}

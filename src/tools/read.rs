@@ -1,0 +1,121 @@
+//! `read_file`: a range of lines, an image or a folder's listing.
+
+use std::fmt::Write;
+use std::io::{self, BufRead, BufReader, Read};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+
+use super::paths::Place;
+use super::{Call, Error, Image, Output, fail};
+use crate::files;
+use crate::policy::{Action, Denied};
+
+/// Providers take 5 MiB, after base64 has added a third.
+const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    #[serde(alias = "file_path")]
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+pub async fn run(call: Call<'_>) -> Result<Output, Error> {
+    let Arguments { path, offset, limit } = call.parse()?;
+    let place = call.tools.readable(&path)?;
+    call.permit(Action::Read(&place.real)).await?;
+    if place.real.is_dir() {
+        let listing = list(&place, &call.tools.policy.denied).map_err(files::failed("list", &place.given))?;
+        return Ok(call.bounded(&listing).into());
+    }
+    let count = limit.filter(|&count| count > 0).unwrap_or(usize::MAX);
+    let range = Range { first: offset.unwrap_or(1).max(1), count, bytes: call.limit };
+    call.blocking(move || read(&place, range)).await?
+}
+
+#[derive(Clone, Copy)]
+struct Range {
+    first: usize,
+    count: usize,
+    bytes: usize,
+}
+
+fn read(place: &Place, range: Range) -> Result<Output, Error> {
+    let path = &place.given;
+    let mut file = BufReader::new(place.open().map_err(files::failed("read", path))?);
+    let start = file.fill_buf().map_err(files::failed("read", path))?;
+    let text = if media_type(start).is_some() {
+        let Some(image) = Image::from_bytes(&files::read_all(path, file)?) else {
+            return fail(format!("The image is larger than {MAX_IMAGE_BYTES} bytes. Scale it down first."));
+        };
+        return Ok(Output { images: vec![image], ..format!("The image {}.", path.display()).into() });
+    } else if encoding_rs::Encoding::for_bom(start).is_some() {
+        lines(files::decode(path, &files::read_all(path, file)?)?.as_bytes(), range)
+    } else if start.contains(&0) {
+        return fail(format!("{} is a binary file.", path.display()));
+    } else {
+        lines(file, range)
+    };
+    Ok(text.map_err(files::failed("read", path))?.into())
+}
+
+/// Numbered lines. Memory stays within `range.bytes`, however long the file or a line is.
+fn lines(mut file: impl BufRead, range: Range) -> io::Result<String> {
+    let mut number = 1;
+    while number < range.first && file.skip_until(b'\n')? > 0 {
+        number += 1;
+    }
+    let (mut text, mut line) = (String::new(), Vec::new());
+    while (&mut file).take(range.bytes as u64).read_until(b'\n', &mut line)? > 0 {
+        let shown = String::from_utf8_lossy(&line);
+        if !text.is_empty() && (number - range.first >= range.count || text.len() + shown.len() > range.bytes) {
+            let _ = write!(text, "[There is more: go on with offset {number}.]");
+            break;
+        }
+        let shown = &shown[..shown.floor_char_boundary(range.bytes)];
+        let _ = writeln!(text, "{number}\t{}", shown.trim_end_matches(['\n', '\r']));
+        if !line.ends_with(b"\n") && file.skip_until(b'\n')? > 0 {
+            text.push_str("[That line is longer; use bash to see the rest.]\n");
+        }
+        line.clear();
+        number += 1;
+    }
+    Ok(if text.is_empty() { format!("[The file has {} lines.]", number - 1) } else { text })
+}
+
+fn list(place: &Place, denied: &Denied) -> io::Result<String> {
+    let mut names = Vec::new();
+    for entry in place.handle.read_dir(place.inner())? {
+        let entry = entry?;
+        if denied.check_read(&place.real.join(entry.file_name())).is_ok() {
+            names.push(format!(
+                "{}{}",
+                entry.file_name().display(),
+                if entry.file_type()?.is_dir() { "/" } else { "" }
+            ));
+        }
+    }
+    names.sort();
+    Ok(if names.is_empty() { "[The folder is empty.]".into() } else { names.join("\n") })
+}
+
+impl Image {
+    /// A PNG, JPEG, GIF or WebP image that is small enough for the providers.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let media_type = media_type(bytes).filter(|_| bytes.len() <= MAX_IMAGE_BYTES)?;
+        Some(Self { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes) })
+    }
+}
+
+fn media_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
