@@ -1,8 +1,10 @@
 //! Settings: where they live, how they are layered, and which values are secret.
 
 pub mod assets;
+pub mod credentials;
 mod home;
 mod layers;
+pub mod providers;
 pub mod secrets;
 pub mod tools;
 

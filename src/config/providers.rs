@@ -1,0 +1,348 @@
+//! Which server a model is reached on, and with which key. Only the user's own config and environment have a say.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::credentials::{self, Key};
+use super::{Home, Layer};
+
+const TIERS: [&str; 3] = ["small", "mid", "big"];
+
+/// The providers that are chosen for having a key, in order of preference.
+const HOSTED: [&str; 3] = ["anthropic", "openai", "openrouter"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "no provider is configured; set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or name a local \
+         server with --provider ollama, --provider llama.cpp or --base-url URL"
+    )]
+    NoProvider,
+    #[error("there is no provider `{name}`; choose one of {known}, or add [providers.{name}] to your config.toml")]
+    Unknown { name: String, known: String },
+    #[error("provider `{0}` has no address; pass --base-url, or set base_url in [providers.{0}] of your config.toml")]
+    NoUrl(String),
+    #[error("the base URL of provider `{0}` must look like https://host/v1 or http://localhost:8080/v1")]
+    BadUrl(String),
+    #[error("provider `{provider}` has no key; set {variable}")]
+    NoKey { provider: String, variable: String },
+    #[error(
+        "provider `{provider}` has no `{tier}` model; pass --model ID, or set models.{tier} in [providers.{provider}]"
+    )]
+    NoModel { provider: String, tier: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    #[serde(alias = "anthropic")]
+    Messages,
+    #[serde(alias = "openai-responses")]
+    Responses,
+    #[serde(alias = "openai")]
+    Chat,
+}
+
+/// One `[providers.NAME]` table. `docs/providers.md` explains the keys.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    protocol: Option<Protocol>,
+    base_url: Option<String>,
+    api_key_env: Option<String>,
+    model: Option<String>,
+    models: Tiers,
+    pub fallback_model: Option<String>,
+    pub context_window: Option<NonZeroU64>,
+    pub max_output_tokens: Option<NonZeroU64>,
+    pub max_tokens_field: Option<String>,
+    pub system_role: Option<String>,
+    pub bearer: bool,
+    pub retries: Option<u32>,
+    pub idle_seconds: Option<NonZeroU64>,
+    pub headers: BTreeMap<String, String>,
+    pub extra_body: Map<String, Value>,
+    pub omit: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Tiers {
+    small: Option<String>,
+    mid: Option<String>,
+    big: Option<String>,
+}
+
+struct Preset {
+    name: &'static str,
+    /// `None` speaks Responses at `base_url` and Chat Completions anywhere else.
+    protocol: Option<Protocol>,
+    base_url: &'static str,
+    url_variable: Option<&'static str>,
+    key_variables: &'static [&'static str],
+    tiers: Option<[&'static str; 3]>,
+}
+
+const fn local(name: &'static str, base_url: &'static str, tiers: Option<[&'static str; 3]>) -> Preset {
+    Preset { name, protocol: Some(Protocol::Chat), base_url, url_variable: None, key_variables: &[], tiers }
+}
+
+const OPENAI: Preset = Preset {
+    name: "openai",
+    protocol: None,
+    base_url: "https://api.openai.com/v1",
+    url_variable: Some("OPENAI_BASE_URL"),
+    key_variables: &["OPENAI_API_KEY"],
+    tiers: Some(["gpt-6-luna", "gpt-6.1-terra", "gpt-6.1-sol"]),
+};
+
+static PRESETS: [Preset; 6] = [
+    Preset {
+        name: "anthropic",
+        protocol: Some(Protocol::Messages),
+        base_url: "https://api.anthropic.com",
+        url_variable: Some("ANTHROPIC_BASE_URL"),
+        key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+        tiers: Some(["claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"]),
+    },
+    OPENAI,
+    Preset { name: "openai-responses", protocol: Some(Protocol::Responses), ..OPENAI },
+    Preset {
+        name: "openrouter",
+        protocol: Some(Protocol::Chat),
+        base_url: "https://openrouter.ai/api/v1",
+        url_variable: None,
+        key_variables: &["OPENROUTER_API_KEY"],
+        tiers: Some(["anthropic/claude-haiku-5.5", "anthropic/claude-sonnet-5.5", "anthropic/claude-opus-5.5"]),
+    },
+    local("ollama", "http://localhost:11434/v1", None),
+    // It serves the one model that it was started with, under any name.
+    local("llama.cpp", "http://localhost:8080/v1", Some(["default"; 3])),
+];
+
+/// What `--provider` and `--base-url` say.
+#[derive(Clone, Debug, Default)]
+pub struct Choice {
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+}
+
+/// One model on one server.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub provider: String,
+    pub protocol: Protocol,
+    pub base_url: Url,
+    pub key: Option<Key>,
+    /// The variable in which a key is looked for.
+    pub key_variable: Option<String>,
+    /// An id, never a tier. The same goes for the fallback model in `settings`.
+    pub model: String,
+    pub settings: Settings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct File {
+    provider: Option<String>,
+    providers: BTreeMap<String, Settings>,
+}
+
+#[derive(Clone, Default)]
+pub struct Providers {
+    default: Option<String>,
+    configured: BTreeMap<String, Settings>,
+    stored: BTreeMap<String, Key>,
+    variables: BTreeMap<String, String>,
+}
+
+impl Providers {
+    /// `user` is the user's own `config.toml`.
+    pub fn load(home: &Home, user: &Layer) -> Result<Self, super::Error> {
+        let providers = Self::new(user, |name| std::env::var(name).ok())?;
+        Ok(Self { stored: credentials::stored(home)?, ..providers })
+    }
+
+    fn new(user: &Layer, variable: impl Fn(&str) -> Option<String>) -> Result<Self, super::Error> {
+        let file: File = user.parse()?;
+        let of_presets = PRESETS.iter().flat_map(|preset| preset.key_variables.iter().chain(&preset.url_variable));
+        let of_user = file.providers.values().filter_map(|settings| settings.api_key_env.as_deref());
+        let set = |name: &str| Some((name.to_owned(), variable(name)?.trim().to_owned()));
+        let variables = of_presets.copied().chain(of_user).filter_map(set).filter(|(_, value)| !value.is_empty());
+        Ok(Self {
+            variables: variables.collect(),
+            default: file.provider,
+            configured: file.providers.into_iter().map(|(name, settings)| (name.to_lowercase(), settings)).collect(),
+            stored: BTreeMap::new(),
+        })
+    }
+
+    /// Whether there is a provider to use when none is named.
+    pub fn any(&self) -> bool {
+        self.default.is_some() || self.detect("").is_some()
+    }
+
+    /// Where `model` is served. It may be a tier, and may start with `PROVIDER/` if nothing else names the provider.
+    pub fn select(&self, choice: &Choice, model: Option<&str>) -> Result<Endpoint, Error> {
+        let named = choice.provider.as_deref().or(self.default.as_deref());
+        let named = named.or(choice.base_url.as_ref().map(|_| "openai"));
+        let prefixed = model.and_then(|model| model.split_once('/')).filter(|(name, _)| self.is_usable(name));
+        let (provider, model) = match (named, prefixed) {
+            (Some(name), _) => (name, model),
+            (None, Some((name, model))) => (name, Some(model)),
+            (None, None) => (self.detect(model.unwrap_or_default()).ok_or(Error::NoProvider)?, model),
+        };
+        self.endpoint(provider.to_lowercase(), choice.base_url.as_deref(), model)
+    }
+
+    /// The id of `model` at `provider`: itself, unless it is a tier.
+    pub fn model_id(&self, provider: &str, model: &str) -> Result<String, Error> {
+        let Some(tier) = TIERS.iter().position(|tier| model.eq_ignore_ascii_case(tier)) else {
+            return Ok(model.to_owned());
+        };
+        let own = self.configured.get(provider).map(|settings| &settings.models);
+        let own = own.and_then(|models| [&models.small, &models.mid, &models.big][tier].as_deref());
+        let id = own.or_else(|| Some(preset(provider)?.tiers?[tier])).map(String::from);
+        id.ok_or_else(|| Error::NoModel { provider: provider.into(), tier: TIERS[tier].into() })
+    }
+
+    fn endpoint(&self, provider: String, url_flag: Option<&str>, model: Option<&str>) -> Result<Endpoint, Error> {
+        let preset = preset(&provider);
+        let mut settings = match self.configured.get(&provider) {
+            Some(settings) => settings.clone(),
+            None if preset.is_some() => Settings::default(),
+            None => return Err(Error::Unknown { name: provider, known: self.names().join(", ") }),
+        };
+        let parse = |url: &str| {
+            let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            url.ok_or_else(|| Error::BadUrl(provider.clone()))
+        };
+        let usual = settings.base_url.as_deref().or(preset.map(|preset| preset.base_url));
+        let url = url_flag.or(self.url_in_environment(&provider)).or(usual);
+        let base_url = parse(url.ok_or_else(|| Error::NoUrl(provider.clone()))?)?;
+        let is_at =
+            |url: Option<&str>| url.is_some_and(|url| parse(url).is_ok_and(|u| u.origin() == base_url.origin()));
+        let is_official = is_at(preset.map(|preset| preset.base_url));
+
+        // A stored key was given for one server, and does not follow a flag or a variable to another.
+        let key =
+            self.key_in_environment(&provider).or_else(|| self.stored.get(&provider).filter(|_| is_at(usual)).cloned());
+        let key_variable = self.key_variables(&provider).first().map(|&name| name.to_owned());
+        if let (None, Some(variable)) = (&key, &key_variable)
+            && (is_official || settings.api_key_env.is_some())
+        {
+            return Err(Error::NoKey { provider, variable: variable.clone() });
+        }
+        settings.bearer |= key.as_ref().is_some_and(|key| key.source == "ANTHROPIC_AUTH_TOKEN");
+
+        let by_address = if is_official { Protocol::Responses } else { Protocol::Chat };
+        let protocol = settings.protocol.or(preset.and_then(|preset| preset.protocol)).unwrap_or(by_address);
+        let model = self.model_id(&provider, model.or(settings.model.as_deref()).unwrap_or("mid"))?;
+        settings.fallback_model = settings.fallback_model.map(|model| self.model_id(&provider, &model)).transpose()?;
+        Ok(Endpoint { provider, protocol, base_url, key, key_variable, model, settings })
+    }
+
+    /// The maker of `model` if it is usable, else the first hosted provider that is, else the user's only one.
+    fn detect(&self, model: &str) -> Option<&str> {
+        let maker =
+            [("claude", "anthropic"), ("gpt", "openai")].into_iter().find(|(start, _)| model.starts_with(start));
+        let hosted = maker.map(|(_, maker)| maker).into_iter().chain(HOSTED).find(|name| self.is_usable(name));
+        let mut own = self.configured.keys().map(String::as_str).filter(|name| self.is_usable(name));
+        hosted.or(own.next().filter(|_| own.next().is_none()))
+    }
+
+    fn is_usable(&self, provider: &str) -> bool {
+        self.key_in_environment(provider).is_some()
+            || self.stored.contains_key(provider)
+            || self.url_in_environment(provider).is_some()
+            || self.configured.get(provider).is_some_and(|settings| settings.base_url.is_some())
+            || preset(provider).is_some_and(|preset| preset.key_variables.is_empty())
+    }
+
+    fn key_variables(&self, provider: &str) -> Vec<&str> {
+        match self.configured.get(provider).and_then(|settings| settings.api_key_env.as_deref()) {
+            Some(variable) => vec![variable],
+            None => preset(provider).map(|preset| preset.key_variables.to_vec()).unwrap_or_default(),
+        }
+    }
+
+    fn key_in_environment(&self, provider: &str) -> Option<Key> {
+        let key = |name: &str| Some(Key { secret: self.variables.get(name)?.clone(), source: name.into() });
+        self.key_variables(provider).into_iter().find_map(key)
+    }
+
+    fn url_in_environment(&self, provider: &str) -> Option<&str> {
+        self.variables.get(preset(provider)?.url_variable?).map(String::as_str)
+    }
+
+    fn names(&self) -> Vec<&str> {
+        let own = self.configured.keys().map(String::as_str).filter(|name| preset(name).is_none());
+        PRESETS.iter().map(|preset| preset.name).chain(own).collect()
+    }
+}
+
+fn preset(name: &str) -> Option<&'static Preset> {
+    PRESETS.iter().find(|preset| preset.name == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BOTH_KEYS: &[(&str, &str)] = &[("ANTHROPIC_API_KEY", "a"), ("OPENAI_API_KEY", " o\n")];
+
+    fn providers(config: &str, variables: &[(&str, &str)]) -> Providers {
+        let variable = |name: &str| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned());
+        Providers::new(&Layer { path: "config.toml".into(), text: config.into() }, variable).unwrap()
+    }
+
+    /// An empty argument is a flag that was not given.
+    fn select(providers: &Providers, provider: &str, base_url: &str, model: &str) -> String {
+        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        match providers
+            .select(&Choice { provider: given(provider), base_url: given(base_url) }, given(model).as_deref())
+        {
+            Ok(at) => format!("{} {:?} {} {:?}", at.provider, at.protocol, at.model, at.key.map(|key| key.secret)),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn the_model_or_the_keys_choose_the_provider() {
+        let both = providers("", BOTH_KEYS);
+        assert_eq!(select(&both, "", "", ""), r#"anthropic Messages claude-sonnet-5-6 Some("a")"#);
+        assert_eq!(select(&both, "", "", "gpt-5"), r#"openai Responses gpt-5 Some("o")"#);
+        assert_eq!(select(&both, "", "", "openai/small"), r#"openai Responses gpt-6-luna Some("o")"#);
+        assert_eq!(select(&both, "", "", "ollama/qwen3"), "ollama Chat qwen3 None");
+        let router = providers("", &[("OPENROUTER_API_KEY", "r"), ("OPENAI_API_KEY", "")]);
+        assert_eq!(select(&router, "", "", "openai/gpt-5"), r#"openrouter Chat openai/gpt-5 Some("r")"#);
+        assert_eq!(select(&router, "", "", "openrouter/openai/gpt-5"), r#"openrouter Chat openai/gpt-5 Some("r")"#);
+        assert!(router.any() && !providers("", &[]).any());
+    }
+
+    #[test]
+    fn a_key_stays_with_its_provider() {
+        let mut all = providers("[providers.Work]\nbase_url = 'https://work.test/v1'\nmodels.mid = 'w'", BOTH_KEYS);
+        assert_eq!(select(&all, "work", "", ""), "work Chat w None");
+        assert_eq!(select(&all, "llama.cpp", "", ""), "llama.cpp Chat default None");
+        assert_eq!(select(&all, "openrouter", "", ""), "provider `openrouter` has no key; set OPENROUTER_API_KEY");
+        all.stored.insert("work".into(), Key { secret: "s".into(), source: "file".into() });
+        assert_eq!(select(&all, "work", "", ""), r#"work Chat w Some("s")"#);
+        assert_eq!(select(&all, "work", "https://other.test", ""), "work Chat w None");
+        let anthropic_only = providers("", &BOTH_KEYS[..1]);
+        assert_eq!(select(&anthropic_only, "", "http://localhost:1/v1", "cc/m"), "openai Chat cc/m None");
+    }
+
+    #[test]
+    fn mistakes_name_their_remedy() {
+        let none = providers("", &[]);
+        assert!(select(&none, "", "", "").contains("set ANTHROPIC_API_KEY"));
+        assert!(select(&none, "olama", "", "").contains("ollama, llama.cpp"));
+        assert!(select(&none, "ollama", "", "big").contains("set models.big"));
+        assert!(select(&none, "", "localhost:8080", "m").contains("http://localhost:8080/v1"));
+    }
+}

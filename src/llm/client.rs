@@ -1,0 +1,370 @@
+//! A model behind HTTP: builds requests, retries them, and accounts for each.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use chrono::{TimeDelta, Utc};
+use futures_util::future::LocalBoxFuture;
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use serde_json::value::to_raw_value;
+use serde_json::{Map, Value};
+
+use super::http::{self, Advice};
+use super::protocol::{Ask, Bill, Decoder, Fault, Protocol, list};
+use super::{Answer, Error, History, Model, Prices, Progress, Trace, Turn, Watch, chat, messages, responses};
+use crate::config::providers::{self, Endpoint};
+use crate::event::{Basis, Cost, Tokens, Usage};
+
+const RETRIES: u32 = 5;
+const IDLE_SECONDS: u64 = 300;
+
+/// A longer wait is left to the caller, who may have something better to do.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// Fields that a conversation can do without, each with the word by which a server objects to it.
+const DISPENSABLE: [(&str, &str); 5] = [
+    ("fallbacks", "fallback"),
+    ("cache_control", "cache_control"),
+    ("stream_options", "stream_options"),
+    ("prompt_cache_key", "prompt_cache_key"),
+    ("reasoning.summary", "reasoning"),
+];
+
+/// How hard a model thinks. Not every model has every level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub effort: Option<Effort>,
+    pub hide_thinking: bool,
+    /// No other model may answer, after a refusal or during an outage.
+    pub no_fallbacks: bool,
+    pub no_stream: bool,
+    pub trace: Option<Trace>,
+}
+
+pub struct Client {
+    endpoint: Endpoint,
+    options: Options,
+    prices: Prices,
+    /// Built for the first request.
+    http: Option<reqwest::Client>,
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint, options: Options, prices: Prices) -> Self {
+        Self { endpoint, options, prices, http: None }
+    }
+
+    async fn answer_with_retries(&mut self, history: &History, watch: Watch<'_>) -> Result<Answer, Error> {
+        let mut retries = 0;
+        loop {
+            let mut advice = Advice::default();
+            let (head, body) = self.request(history);
+            let error = match self.attempt(history, &head, body, watch, &mut advice).await {
+                Ok(answer) => return Ok(answer),
+                Err(Fault::Other(error)) => error,
+                Err(Fault::Stated(complaint)) => {
+                    let was_sent = |field: &str| head.pointer(&format!("/{}", field.replace('.', "/"))).is_some();
+                    let omit = &mut self.endpoint.settings.omit;
+                    if let Some((field, _)) =
+                        DISPENSABLE.iter().find(|(field, word)| complaint.is_about(word) && was_sent(field))
+                    {
+                        omit.push((*field).into());
+                        watch(Progress::Notice(&format!("The server refuses `{field}`; going on without it.")));
+                        continue;
+                    }
+                    complaint.classify(&self.endpoint.provider, &self.key_remedy())
+                }
+            };
+            let error = error.map_text(|text| self.without_key(text));
+            let is_transient = matches!(error, Error::Limited { .. } | Error::Outage(_));
+            let may_retry =
+                advice.retry.unwrap_or(is_transient) && !matches!(error, Error::Permanent(_) | Error::Overflow(_));
+            let wait = advice.wait.unwrap_or_else(|| backoff(retries));
+            let allowed = self.endpoint.settings.retries.unwrap_or(RETRIES);
+            if may_retry && retries < allowed && wait <= LONGEST_WAIT {
+                retries += 1;
+                let seconds = wait.as_secs_f64();
+                watch(Progress::Notice(&format!("{error}; retry {retries} of {allowed} in {seconds:.1} s.")));
+                tokio::time::sleep(wait).await;
+            } else if is_transient && let Some(fallback) = self.take_fallback() {
+                watch(Progress::Notice(&format!("{error}; going on with {fallback}.")));
+                (self.endpoint.model, retries) = (fallback, 0);
+            } else {
+                return Err(with_reset(error, advice.wait));
+            }
+        }
+    }
+
+    fn take_fallback(&mut self) -> Option<String> {
+        self.endpoint.settings.fallback_model.take().filter(|model| !self.options.no_fallbacks && model != self.id())
+    }
+
+    async fn attempt(
+        &mut self,
+        history: &History,
+        head: &Value,
+        body: String,
+        watch: Watch<'_>,
+        advice: &mut Advice,
+    ) -> Result<Answer, Fault> {
+        let (url, headers) = (self.url(), self.headers(head).map_err(Fault::Other)?);
+        let http = self.http(&url).map_err(Fault::Other)?;
+        let record = |kind: &str, text: &str| {
+            if let Some(trace) = &self.options.trace {
+                trace.record(kind, &self.without_key(text));
+            }
+        };
+        record("request", &body);
+        let response = http.post(url).headers(headers).body(body).send().await.map_err(|error| {
+            let server = self.endpoint.base_url.origin().ascii_serialization();
+            Fault::outage(format!("cannot reach {server}: {}", http::cause(&error.without_url())))
+        })?;
+        *advice = Advice::of(response.headers());
+
+        let written = Cell::new(0);
+        let counting = |progress: Progress| match progress {
+            Progress::Text("") | Progress::Thinking("") => {}
+            Progress::Thinking(_) if self.options.hide_thinking => watch(Progress::Writing),
+            _ => {
+                written.set(written.get() + 1);
+                watch(progress);
+            }
+        };
+        let mut meter =
+            Meter { client: self, history, decoder: Some(self.protocol().decoder()), written: &written, watch };
+        http::read(response, meter.decoder(), &counting, &record).await?;
+        written.set(written.get().max(1));
+        let (decoder, tokens) = meter.settle().expect("an attempt is settled once");
+        let decoded = decoder.finish(history.messages().len()).map_err(Fault::Other)?;
+        self.check_context(history, &tokens).map_err(Fault::Other)?;
+        if let Some(substitute) = decoded.substitute {
+            watch(Progress::Notice(&format!("{} declined, and {substitute} answered in its place.", self.id())));
+        }
+        let native = decoded.native.iter().filter_map(|entry| to_raw_value(entry).ok()).collect();
+        let turn = Turn { text: decoded.text, calls: decoded.calls, origin: self.origin(), native };
+        Ok(Answer { turn, stop: decoded.stop, context: tokens.total() })
+    }
+
+    fn protocol(&self) -> &'static dyn Protocol {
+        match self.endpoint.protocol {
+            providers::Protocol::Messages => &messages::Messages,
+            providers::Protocol::Responses => &responses::Responses,
+            providers::Protocol::Chat => &chat::Chat,
+        }
+    }
+
+    fn origin(&self) -> String {
+        format!("{} {} {}", self.protocol().path(), self.endpoint.provider, self.endpoint.model)
+    }
+
+    /// The request without its conversation, and the text of the whole.
+    fn request(&self, history: &History) -> (Value, String) {
+        let (protocol, settings) = (self.protocol(), &self.endpoint.settings);
+        let is_messages = self.endpoint.protocol == providers::Protocol::Messages;
+        let ask = Ask {
+            model: self.id(),
+            settings,
+            effort: self.options.effort,
+            show_thinking: !self.options.hide_thinking,
+            fallbacks: !self.options.no_fallbacks,
+            stream: !self.options.no_stream,
+            thinking_budget: is_messages && self.prices.listing(self.id()).is_some_and(|model| model.thinking_budget),
+        };
+        let Value::Object(mut head) = protocol.request(&ask, history) else { unreachable!("a request is an object") };
+        let opening = head.shift_remove(protocol.history_field()).unwrap_or_default();
+        head.extend(settings.extra_body.clone());
+        settings.omit.iter().for_each(|field| remove(&mut head, field));
+        if history.tools().is_empty() {
+            remove(&mut head, "tools");
+        }
+        let head = Value::Object(head);
+        let mut body = head.to_string();
+        body.pop();
+        body.push_str(&format!(",\"{}\":[", protocol.history_field()));
+        list(&opening).iter().for_each(|entry| body.push_str(&format!("{entry},")));
+        history.write(&self.origin(), |message| protocol.encode(message), &mut body);
+        body.push_str("]}");
+        (head, body)
+    }
+
+    /// Anthropic's base URLs stop before `/v1` and OpenAI's after it. People mix the two up, so both work.
+    fn url(&self) -> Url {
+        let mut url = self.endpoint.base_url.clone();
+        let path = self.protocol().path();
+        let base = url.path().trim_end_matches('/').trim_end_matches(path).trim_end_matches('/').to_owned();
+        let is_messages = self.endpoint.protocol == providers::Protocol::Messages;
+        let version = if base.is_empty() || is_messages && !base.ends_with("/v1") { "/v1" } else { "" };
+        url.set_path(&format!("{base}{version}/{path}"));
+        url
+    }
+
+    fn headers(&self, head: &Value) -> Result<HeaderMap, Error> {
+        let Endpoint { protocol, key, settings, .. } = &self.endpoint;
+        let is_messages = *protocol == providers::Protocol::Messages;
+        let mut wanted = vec![("content-type", "application/json".to_owned())];
+        if is_messages {
+            wanted.push(("anthropic-version", messages::VERSION.into()));
+            wanted.extend(head.get("fallbacks").map(|_| ("anthropic-beta", messages::FALLBACK_BETA.into())));
+        }
+        wanted.extend(key.as_ref().map(|key| match is_messages && !settings.bearer {
+            true => ("x-api-key", key.secret.clone()),
+            false => ("authorization", format!("Bearer {}", key.secret)),
+        }));
+        wanted.extend(settings.headers.iter().map(|(name, value)| (name.as_str(), value.clone())));
+        let mut headers = HeaderMap::new();
+        for (name, value) in wanted {
+            let (Ok(parsed), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+                return Err(Error::Permanent(format!(
+                    "the {name} header cannot be sent; look for a stray character in the key or in `headers`"
+                )));
+            };
+            value.set_sensitive(true);
+            headers.insert(parsed, value);
+        }
+        Ok(headers)
+    }
+
+    fn http(&mut self, url: &Url) -> Result<reqwest::Client, Error> {
+        if let Some(http) = &self.http {
+            return Ok(http.clone());
+        }
+        // An answer that is not streamed is silent until it is complete.
+        let idle = IDLE_SECONDS * if self.options.no_stream { 3 } else { 1 };
+        let idle = Duration::from_secs(self.endpoint.settings.idle_seconds.map_or(idle, u64::from));
+        let unusable = |error| {
+            Error::Permanent(format!(
+                "cannot set up HTTPS: {}; install the system's CA certificates",
+                http::cause(&error)
+            ))
+        };
+        Ok(self.http.insert(http::client(url, idle).map_err(unusable)?).clone())
+    }
+
+    /// Ollama cuts a prompt down to its context size, a power of two, and says nothing.
+    fn check_context(&self, history: &History, tokens: &Tokens) -> Result<(), Error> {
+        let (read, sent) = (tokens.total() - tokens.output, history.estimated_tokens());
+        let fills = |size: u64| read.abs_diff(size) <= size / 128;
+        let is_chat = self.endpoint.protocol == providers::Protocol::Chat;
+        if is_chat && sent / 2 > read && [2048, 4096, 8192, 16384, 32768].into_iter().any(fills) {
+            return Err(Error::context_too_small(&format!("{} read {read} of about {sent} tokens", self.provider())));
+        }
+        Ok(())
+    }
+
+    fn key_remedy(&self) -> String {
+        match (&self.endpoint.key, &self.endpoint.key_variable) {
+            (Some(key), _) => format!("put a valid key in {}", key.source),
+            (None, Some(variable)) => format!("no key was sent, so set {variable}"),
+            (None, None) => {
+                format!("no key was sent, so set api_key_env in [providers.{}] of your config.toml", self.provider())
+            }
+        }
+    }
+
+    /// Some servers repeat the key in their complaint about it. A short one is a placeholder, and may be a common word.
+    fn without_key(&self, text: &str) -> String {
+        let key = self.endpoint.key.as_ref().filter(|key| key.secret.len() >= 8);
+        key.map_or_else(|| text.to_owned(), |key| text.replace(&key.secret, "[masked key]"))
+    }
+}
+
+impl Model for Client {
+    fn provider(&self) -> &str {
+        &self.endpoint.provider
+    }
+
+    fn id(&self) -> &str {
+        &self.endpoint.model
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        self.endpoint.settings.context_window.map(u64::from).or_else(|| self.prices.listing(self.id())?.context)
+    }
+
+    fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>> {
+        Box::pin(self.answer_with_retries(history, watch))
+    }
+}
+
+/// Reports what an attempt used, however it ends: one that fails or is broken off is paid for too.
+struct Meter<'a> {
+    client: &'a Client,
+    history: &'a History,
+    decoder: Option<Box<dyn Decoder>>,
+    /// Streamed pieces, each about a token.
+    written: &'a Cell<u64>,
+    watch: Watch<'a>,
+}
+
+impl Meter<'_> {
+    fn decoder(&mut self) -> &mut dyn Decoder {
+        self.decoder.as_deref_mut().expect("an attempt is read before it is settled")
+    }
+
+    /// Returns the decoder, and the tokens of the model that wrote last.
+    fn settle(&mut self) -> Option<(Box<dyn Decoder>, Tokens)> {
+        let decoder = self.decoder.take()?;
+        let mut bills = decoder.bills();
+        bills.retain(|bill| bill.tokens.total() > 0);
+        if bills.is_empty() && self.written.get() > 0 {
+            let tokens =
+                Tokens { input: self.history.estimated_tokens(), output: self.written.get(), ..Tokens::default() };
+            bills.push(Bill { tokens, ..Bill::default() });
+        }
+        for Bill { model, tokens, dollars } in &bills {
+            let listed = || self.client.prices.request_cost(model.as_deref().unwrap_or(self.client.id()), tokens);
+            let cost = dollars.map_or_else(listed, |dollars| Cost { dollars, basis: Basis::Reported });
+            (self.watch)(Progress::Spent(Usage { tokens: *tokens, cost }));
+        }
+        Some((decoder, bills.last().map(|bill| bill.tokens).unwrap_or_default()))
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        self.settle();
+    }
+}
+
+/// Removes a field such as `store` or `reasoning.summary`, and an object that this leaves empty.
+fn remove(object: &mut Map<String, Value>, path: &str) {
+    let (field, rest) = path.split_once('.').unwrap_or((path, ""));
+    if let (Some(Value::Object(inner)), false) = (object.get_mut(field), rest.is_empty()) {
+        remove(inner, rest);
+        if !inner.is_empty() {
+            return;
+        }
+    }
+    object.shift_remove(field);
+}
+
+/// From half a second to eight, less up to a quarter so that parallel jobs drift apart.
+fn backoff(retries: u32) -> Duration {
+    let jitter = (RandomState::new().hash_one(retries) % 250) as f64 / 1000.0;
+    Duration::from_millis(500 << retries.min(4)).mul_f64(1.0 - jitter)
+}
+
+/// An outage with a stated, distant end is waited out like a limit.
+fn with_reset(error: Error, wait: Option<Duration>) -> Error {
+    let resets_at = wait.and_then(|wait| Utc::now().checked_add_signed(TimeDelta::from_std(wait).ok()?));
+    match error {
+        Error::Limited { message, .. } => Error::Limited { message, resets_at },
+        Error::Outage(message) if wait > Some(LONGEST_WAIT) => Error::Limited { message, resets_at },
+        other => other,
+    }
+}
