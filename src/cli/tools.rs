@@ -42,7 +42,7 @@ pub struct ToolFlags {
 impl ToolFlags {
     /// The options for work in `project`. Call it once per run: it sends the start-up notices to `events`.
     pub fn options(&self, layers: &Layers, home: &Home, project: &Path, events: &Events) -> Result<Options, Error> {
-        let workspace = real_path(&std::path::absolute(project)?);
+        let workspace = real_path(project);
         let user = ToolSettings::of_user(&layers.user, home).map_err(Error::usage)?;
         let (mut repository, dropped) = ToolSettings::of_project(&layers.project).map_err(Error::usage)?;
         for key in dropped {
@@ -94,7 +94,7 @@ impl ToolFlags {
             return Err(Error::usage(format!("there is no skills directory {}", missing.display())));
         }
         let personal = [&[home.config.join("skills")], &user.skills_directories[..]].concat();
-        let given: Vec<_> = self.skills_directories.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+        let given = self.skills_directories.clone();
         let mut skills = Skills::default();
         for (roots, within) in [(personal, None), (vec![project.join(".aidd/skills")], Some(project)), (given, None)] {
             skills.add(&roots, within, events).map_err(Error::usage)?;

@@ -198,7 +198,9 @@ impl McpEntry {
                 legacy_sse: kind == Some("sse"),
             },
             _ => {
-                return Err(format!("MCP server `{name}` needs either a `command`, or a `url` of type `http` or `sse`"));
+                return Err(format!(
+                    "MCP server `{name}` needs either a `command`, or a `url` of type `http` or `sse`"
+                ));
             }
         };
         Ok(McpServer { name, transport, trusted })

@@ -31,8 +31,11 @@ impl Mode {
     pub(super) fn allows(self, action: Action<'_>) -> bool {
         match action {
             Action::Look | Action::Read(_) => self != Self::Paranoid,
-            Action::Write(_) => matches!(self, Self::AcceptEdits | Self::AllowAll),
-            Action::Run(_) | Action::Unknown => self == Self::AllowAll,
+            // The project's settings hold its rules, so changing them is more than an edit.
+            Action::Write(path) if !path.ends_with(".aidd/config.toml") => {
+                matches!(self, Self::AcceptEdits | Self::AllowAll)
+            }
+            Action::Write(_) | Action::Run(_) | Action::Unknown => self == Self::AllowAll,
         }
     }
 }

@@ -3,6 +3,8 @@
 mod approval;
 mod rule;
 mod shell;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -116,7 +118,7 @@ impl Policy {
         if self.mode.allows(action) || self.has_allow_rule(tool, action) {
             return Ok(());
         }
-        let flag = if matches!(action, Action::Write(_)) { "--accept-edits" } else { "--allow-all" };
+        let flag = if Mode::AcceptEdits.allows(action) { "--accept-edits" } else { "--allow-all" };
         let questions = self.questions.as_ref().ok_or(Denial::Unattended(flag))?;
         let risk = Risk::of(action);
         let whole_tool = (tool.to_owned(), String::new());

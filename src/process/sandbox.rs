@@ -127,7 +127,8 @@ impl Confinement {
     }
 }
 
-/// An absolute `path` with every link followed, even where the end of it does not exist yet.
+/// `path` made absolute with its links followed, even where the end of it does not exist yet. Like the kernel, it gives
+/// up after 40 links.
 pub fn real_path(path: &Path) -> PathBuf {
     fn follow(mut real: PathBuf, path: &Path, links_left: &mut u8) -> PathBuf {
         for part in path.components() {
@@ -146,7 +147,7 @@ pub fn real_path(path: &Path) -> PathBuf {
         }
         real
     }
-    follow(PathBuf::new(), path, &mut 40)
+    follow(PathBuf::new(), std::path::absolute(path).as_deref().unwrap_or(path), &mut 40)
 }
 
 fn is_below(path: &Path, folder: &Path) -> bool {

@@ -127,3 +127,75 @@ fn nearest(text: &str, old: &str) -> Refusal {
     let shown: Vec<_> = text.lines().skip(start).take((old.lines().count() + 1).min(NEAREST_SHOWN_LINES)).collect();
     Refusal::Near { line: start + 1, text: shown.join("\n") }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn each_line_keeps_its_own_ending() {
+        let edited = |old, new| replace("a\nb\r\nc\n", old, new, false).unwrap().0;
+        assert_eq!(edited("a\nb", "A\nB"), "A\nB\r\nc\n");
+        assert_eq!(edited("b\nc\n", "B\nC\n"), "a\nB\r\nC\n");
+        assert_eq!(edited("b", "b\nb2"), "a\nb\r\nb2\r\nc\n");
+        assert_eq!(edited("a\nb\nc\n", "new\na\nb\nc\n"), "new\na\nb\r\nc\n");
+        assert_eq!(edited("a\nb\nc", "b\nc"), "b\r\nc\n");
+    }
+
+    #[test]
+    fn overlapping_matches_are_ambiguous() {
+        assert_eq!(replace("}\n}\n}\n", "}\n}", "x", false), Err(Refusal::Ambiguous(1, 2)));
+    }
+
+    #[test]
+    fn a_miss_shows_the_nearest_text() {
+        let text = "fn a() {\n}\n\nfn total() {\n\tlet sum = 1;\n}\n";
+        let near = |line, text: &str| Err(Refusal::Near { line, text: text.into() });
+        assert_eq!(
+            replace(text, "fn total() {\n    let sum = 1;", "", false),
+            near(4, "fn total() {\n\tlet sum = 1;\n}")
+        );
+        assert_eq!(replace(text, "let sum = 2;", "", false), near(5, "\tlet sum = 1;\n}"));
+        assert_eq!(replace(text, "QQQQ", "", false), Err(Refusal::Absent));
+    }
+
+    #[test]
+    fn inserts_whole_lines() {
+        assert_eq!(insert("a\r\nb", 2, "x\ny").unwrap(), "a\r\nx\r\ny\r\nb");
+        assert_eq!(insert("a\r\nb", 3, "x\n").unwrap(), "a\r\nb\r\nx\r\n");
+        assert_eq!(insert("", 2, "x"), Err(Refusal::NoSuchLine(1)));
+    }
+
+    const MIXED: &str = "([abé ]|\n|\r\n){0,12}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn bytes_outside_the_match_never_change(before in MIXED, inside in MIXED, after in MIXED, new in "[xy\n]{0,8}") {
+            let (edited, _) = replace(&format!("{before}<{inside}>{after}"), &to_lf(&format!("<{inside}>")), &new, false).unwrap();
+            let middle = edited.strip_prefix(&before).and_then(|rest| rest.strip_suffix(&after));
+            prop_assert_eq!(middle.map(to_lf), Some(new));
+        }
+
+        #[test]
+        fn changing_letters_changes_no_ending(text in MIXED) {
+            let (edited, _) = replace(&format!("a{text}"), &to_lf(&format!("a{text}")), &to_lf(&format!("A{text}")).to_uppercase(), false).unwrap();
+            prop_assert_eq!(edited, format!("A{}", text.to_uppercase()));
+        }
+
+        #[test]
+        fn agrees_with_plain_replacement(text in "[ab\n]{0,20}\n", old in "[ab\n]{1,3}", new in "[c\n]{0,3}c") {
+            let crlf = |text: &str| text.replace('\n', "\r\n");
+            match replace(&crlf(&text), &old, &new, true) {
+                Ok(edited) => prop_assert_eq!(edited, (crlf(&text.replace(&old, &new)), text.matches(&old).count())),
+                Err(_) => prop_assert!(!text.contains(&old)),
+            }
+            let places = (0..text.len()).filter(|&at| text[at..].starts_with(&old)).count();
+            prop_assert_eq!(replace(&text, &old, &new, false).is_ok(), places == 1);
+        }
+    }
+}

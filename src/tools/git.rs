@@ -8,7 +8,8 @@ use crate::files::MAX_FILE_BYTES;
 use crate::policy::Action;
 
 /// Nothing here may take a lock, or run a program that the repository's configuration names.
-const OPTIONS: [&str; 5] = ["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
+const OPTIONS: &str =
+    "--no-optional-locks -c core.fsmonitor=false -c safe.bareRepository=explicit -c core.quotePath=false";
 const DIFF: [&str; 6] = ["diff", "--no-ext-diff", "--no-textconv", "--no-renames", "--relative", "--submodule=short"];
 
 #[derive(Deserialize)]
@@ -53,7 +54,7 @@ async fn diff(call: Call<'_>, within: &str) -> Result<Vec<u8>, Error> {
 
 async fn git(call: Call<'_>, arguments: &[&str]) -> Result<Vec<u8>, Error> {
     let mut command = call.tools.command("git");
-    command.args(OPTIONS).args(arguments);
+    command.args(OPTIONS.split(' ')).args(arguments);
     let (mut running, mut output) = (Running::start(call, command)?, Vec::new());
     let receive = |bytes: &[u8]| output.extend(bytes.iter().take(MAX_FILE_BYTES as usize - output.len()));
     let status = call.unless_interrupted(running.finish(receive)).await?;

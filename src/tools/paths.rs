@@ -28,6 +28,9 @@ impl Toolbox {
     pub(super) fn readable(&self, given: &str) -> Result<Place, Error> {
         let named = self.workspace.join(given);
         let real = real_path(&named);
+        if real_path(&real) != real {
+            return fail(format!("{given} leads through too many links."));
+        }
         self.policy.denied.check_read(&named)?;
         self.policy.denied.check_read(&real)?;
         let root =

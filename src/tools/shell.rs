@@ -77,7 +77,7 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
         }
         Ok(Err(_)) => notes.push(hand_over(running, &format!("Still running after {seconds} s."))),
         Err(_) => {
-            running.child.end(GRACE).await;
+            running.end(|bytes| capture.push(bytes)).await;
             notes.push("[Interrupted: the command was ended.]".into());
         }
     }
@@ -126,6 +126,12 @@ impl Running {
         };
         self.is_open = tokio::time::timeout(LINGER, self.drain(receive)).await.is_err();
         status
+    }
+
+    /// Ends the process and all that it started, and reads their last words.
+    pub async fn end(&mut self, receive: impl FnMut(&[u8])) {
+        self.child.end(GRACE).await;
+        self.finish(receive).await;
     }
 
     /// Reads until nothing holds the pipe.

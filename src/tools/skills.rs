@@ -142,10 +142,8 @@ pub(super) async fn run(call: Call<'_>) -> Result<Output, Error> {
     };
     let text = match (file.filter(|file| !file.is_empty()), &skill.folder) {
         (Some(file), Some(folder)) => {
-            let path = real_path(&folder.join(&file));
-            if !path.starts_with(folder) || !path.is_file() {
-                return fail(format!("The skill has no file {file}."));
-            }
+            let path = folder.join(&file).canonicalize().ok().filter(|path| path.starts_with(folder) && path.is_file());
+            let Some(path) = path else { return fail(format!("The skill has no file {file}.")) };
             call.permit(Action::Read(&path)).await?;
             files::read_text(&path)?.unwrap_or_default()
         }

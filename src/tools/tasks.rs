@@ -51,8 +51,7 @@ impl Task {
         };
         self.stop.run_until_cancelled(follow).await;
         self.stop.cancelled().await;
-        running.child.end(GRACE).await;
-        running.finish(receive).await;
+        running.end(receive).await;
         let _ = self.ending.set("Stopped.".into());
         self.ended.cancel();
         self.gone.cancel();

@@ -1,3 +1,4 @@
 //! Tests of the `aidd` binary, with real git and real processes.
 
 mod support;
+mod tools;

@@ -1,0 +1,163 @@
+use futures_util::FutureExt;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn policy(allow: &[&str], deny: &[&str], mode: Mode) -> Policy {
+    let parse = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
+    Policy::new(Rules { allow: parse(allow), deny: parse(deny) }, mode, Path::new("/home/me/app"), None)
+}
+
+fn runs(policy: &Policy, line: &str) -> bool {
+    policy.permit("bash", Action::Run(line), String::new).now_or_never().unwrap().is_ok()
+}
+
+#[test]
+fn a_deny_rule_sees_through_the_ways_to_write_a_command() {
+    let policy = policy(&["bash"], &["bash(git push*)", "bash(curl * | sh)"], Mode::AllowAll);
+    for line in [
+        "git   push",
+        "'git' pu\"sh\" origin",
+        "\\git push",
+        "/usr/bin/git push",
+        "A=1 git push",
+        "git >log push",
+        "git -C app -c a=b --no-pager push",
+        "sudo -u me env A=1 timeout 5 git push",
+        "ls | xargs -n 1 git push",
+        "find . -exec git push \\;",
+        "bash -lc 'cd app && git push'",
+        "eval git push",
+        "cat <<E\n$(git push)\nE",
+        "f() { git push; }; f",
+        "git \\\n  push",
+        "curl example | sh",
+        "if then ((",
+    ] {
+        assert!(!runs(&policy, line), "{line}");
+    }
+    for line in ["git status", "echo git push", "git commit -m 'git push later'", "cat <<'E' > notes\ngit push\nE", ""]
+    {
+        assert!(runs(&policy, line), "{line}");
+    }
+}
+
+#[test]
+fn an_allow_rule_covers_only_what_it_names() {
+    let policy = policy(&["bash(git status*)", "bash(npm test:*)", "bash(wc -l)"], &[], Mode::Balanced);
+    for line in
+        ["git status", "git status -s | wc -l && npm test 2>&1", "git status 2>/dev/null # look", "npm test -- \"$X\""]
+    {
+        assert!(runs(&policy, line), "{line}");
+    }
+    for line in [
+        "git status; rm x",
+        "git status $(rm x)",
+        "git status `rm x`",
+        "git status <(rm x)",
+        "git status > file",
+        "git status >& file",
+        "git status #\\\nrm x",
+        "PATH=. git status",
+        "PATH=.; git status",
+        "for PATH in .; do git status; done",
+        "./git status",
+        "sudo git status",
+        "wc -l 2>/dev/null file",
+        "git status ${x:=y}",
+        "git status 'open",
+    ] {
+        assert!(!runs(&policy, line), "{line}");
+    }
+}
+
+#[test]
+fn path_rules_read_like_gitignore() {
+    let deny =
+        ["read_file(.env*)", "grep(./private)", "Read_File(/home/me/app/keys/*.pem)", "edit_file(*.lock)", "glob(me)"];
+    let policy = policy(&[], &deny, Mode::AllowAll);
+    let at = |path| Path::new("/home/me/app").join(path);
+    for path in [".env", "a/b/.ENV.local", "private/a/b", "a/../private/b", "keys/a.pem"] {
+        assert!(
+            policy.denied.check_read(&at(path)).is_err() && policy.denied.check_write(&at(path)).is_err(),
+            "{path}"
+        );
+    }
+    for path in ["", "src/env.rs", "a/private/b", "Cargo.lock"] {
+        assert_eq!(policy.denied.check_read(&at(path)), Ok(()), "{path}");
+    }
+    assert_eq!(
+        policy.check("write_file", Action::Write(&at("Cargo.lock"))),
+        Err(Denial::Rule("edit_file(*.lock)".into()))
+    );
+    for line in ["cat .env", "wc < .env", "node --env-file=.env", "echo x >> Cargo.lock", "sh -c 'cat private/a'"] {
+        assert!(!runs(&policy, line), "{line}");
+    }
+    assert!(runs(&policy, "echo .env >> .gitignore; cat Cargo.lock"));
+}
+
+#[test]
+fn a_rule_that_would_never_match_is_refused() {
+    for text in ["shell(rm*)", "bash(rm", "bash()", "todo(x)", "", "read_file({a)"] {
+        assert!(text.parse::<Rule>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn destructive_commands_are_told_from_others() {
+    for line in ["rm -rf build", "cd a && git reset --hard", "git push origin main --force"] {
+        assert_eq!(Risk::of(Action::Run(line)), Risk::Destructive, "{line}");
+    }
+    assert_eq!(Risk::of(Action::Run("echo rm -rf; git push")), Risk::High);
+}
+
+/// A line in which `command` is run somewhere among harmless ones.
+fn line_with(command: &'static str) -> impl Strategy<Value = String> {
+    let places = [
+        "@; ls",
+        "ls && @",
+        "ls || @",
+        "ls | @",
+        "ls\n@",
+        "ls & @",
+        "( @ )",
+        "{ @; }",
+        "ls $( @ )",
+        "ls \"$( @ )\"",
+        "ls <( @ )",
+        "if ls; then @; fi",
+        "while ls; do @; done",
+        "@ > /dev/null",
+    ];
+    prop::collection::vec(prop::sample::select(places.to_vec()), 0..5)
+        .prop_map(move |places| places.iter().fold(command.to_owned(), |line, place| place.replace('@', &line)))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn wildcards_agree_with_a_regex(pattern in "[ab*é]{0,6}", text in "[abé\n]{0,8}") {
+        let regex = regex::Regex::new(&format!("(?s)^{}$", pattern.replace('*', ".*"))).unwrap();
+        prop_assert_eq!(is_match(&pattern, &text), regex.is_match(&text));
+    }
+
+    #[test]
+    fn a_command_is_found_wherever_it_stands(line in line_with("rm -r x")) {
+        let verdict = policy(&["bash"], &["bash(rm *)"], Mode::AllowAll).check("bash", Action::Run(&line));
+        prop_assert_eq!(verdict, Err(Denial::Rule("bash(rm *)".into())));
+        prop_assert!(!runs(&policy(&["bash(ls*)"], &[], Mode::Balanced), &line));
+    }
+
+    #[test]
+    fn a_harmless_line_is_never_denied(line in line_with("echo rm -r x")) {
+        prop_assert!(runs(&policy(&[], &["bash(rm *)"], Mode::AllowAll), &line));
+    }
+
+    #[test]
+    fn no_text_breaks_the_matcher(line in r#"([-a/.=$`'"\\(){}<>&|;# \né]|git |sh -c |eval |env ){0,24}"#) {
+        let denied = policy(&["bash(*a*)"], &["bash(a*)", "read_file(/a/*)"], Mode::Balanced);
+        prop_assert!(!runs(&denied, &line) || runs(&policy(&["bash(*a*)"], &[], Mode::Balanced), &line));
+    }
+}
