@@ -45,7 +45,7 @@ impl Backlog {
     pub fn waits_on<'a>(&'a self, feature: &'a Feature) -> Vec<&'a str> {
         let unfinished = |name: &'a String| match self.resolve(name).map(|at| &self.features[at]) {
             Some(needed) => (!needed.status.is_done()).then_some(needed.id.as_str()),
-            None => self.is_unreadable(name).then_some(name.as_str()),
+            None => self.unreadable.contains(name).then_some(name.as_str()),
         };
         feature.dependencies.iter().filter_map(unfinished).collect()
     }
@@ -68,7 +68,7 @@ impl Backlog {
         }
         for feature in self.features.iter().filter(|feature| !feature.status.is_done()) {
             for name in &feature.dependencies {
-                if self.resolve(name).is_none() && !self.is_unreadable(name) {
+                if self.resolve(name).is_none() && !self.unreadable.contains(name) {
                     let message =
                         format!("depends on {name:?}, which does not exist; correct or remove the dependency");
                     problems.push(Problem::warning(&feature.path, message));

@@ -10,7 +10,8 @@ pub(super) const BOARD: &str = ".automaker/features";
 pub(super) const OLD_HOMES: [&str; 3] = [".automaker", ".autoo", ".autok"];
 pub(super) const FEATURE_FILE: &str = "feature.json";
 pub(super) const SPEC_NAMES: [&str; 3] = ["app_spec.txt", "spec.txt", "spec.md"];
-pub(super) const MAX_ID_BYTES: usize = 200;
+pub(super) const TODO: &str = "todo.md";
+const MAX_ID_BYTES: usize = 200;
 
 /// The stored spec, relative to the project.
 pub fn spec_path(project: &Path) -> Option<PathBuf> {
@@ -44,4 +45,13 @@ pub(super) fn feature_file(store: &str, id: &str) -> PathBuf {
 /// The name of the folder that holds `path`.
 pub(super) fn folder_name(path: &Path) -> Cow<'_, str> {
     path.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy()
+}
+
+/// The id that a path in a store stands for: `a` for `a/feature.json`, `a.json` and `a`.
+pub(super) fn likely_id(path: &Path) -> Cow<'_, str> {
+    if path.ends_with(FEATURE_FILE) {
+        folder_name(path)
+    } else {
+        path.file_stem().unwrap_or_default().to_string_lossy()
+    }
 }

@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::layout::{BOARD, FEATURES, HOME, OLD_HOMES, SPEC_NAMES};
+use super::layout::{BOARD, FEATURES, HOME, OLD_HOMES, SPEC_NAMES, TODO};
 use super::store::{self, IMPORTED, Imported, SYNCED};
 use super::{Backlog, Error, sync};
 use crate::files::{self, failed};
 
 /// Documents, each under all its names, today's first.
 const DOCUMENTS: [&[&str]; 4] =
-    [&SPEC_NAMES, &["todo.md"], &["project.md", "project.txt"], &["project_structure.md", "project-structure.md"]];
+    [&SPEC_NAMES, &[TODO], &["project.md", "project.txt"], &["project_structure.md", "project-structure.md"]];
 
 /// Imports what `.aidd/` lacks, and returns the paths written. The features come last and all at once, so an
 /// interrupted migration is simply done again.
@@ -20,28 +20,29 @@ pub fn migrate(project: &Path) -> Result<Vec<PathBuf>, Error> {
     let features = source.map(|source| feature_files(project, source, &backlog)).transpose()?;
 
     let mut imported: Imported = store::read_record(project, IMPORTED)?;
-    let mut written = Vec::new();
+    let (known, mut written) = (imported.len(), Vec::new());
     for names in DOCUMENTS {
         let mut originals = OLD_HOMES.iter().flat_map(|home| names.iter().map(move |name| Path::new(home).join(name)));
         let beside_list = names == SPEC_NAMES && source.is_some_and(|source| source.components().count() == 1);
         let is_plain = |path: &PathBuf| fs::symlink_metadata(project.join(path)).is_ok_and(|data| data.is_file());
         let original = originals.find(is_plain).or(beside_list.then(|| names[0].into()).filter(is_plain));
-        // A document that was imported and then deleted, as a finished todo list may be, must not come back.
         let Some(original) = original.filter(|original| !imported.contains_key(original)) else { continue };
-        let bytes = files::read(&project.join(&original))?.unwrap_or_default();
-        let target = Path::new(HOME).join(names[0]);
-        let present = names.iter().any(|name| project.join(HOME).join(name).exists());
-        if !present || files::read(&project.join(&target))?.as_ref() == Some(&bytes) {
-            files::write_atomic(&project.join(&target), bytes)?;
-            imported.insert(original.clone(), store::fingerprint(project, &original));
+        let is_new = !names.iter().any(|name| project.join(HOME).join(name).exists());
+        if is_new {
+            let target = Path::new(HOME).join(names[0]);
+            files::write_atomic(&project.join(&target), files::read(&project.join(&original))?.unwrap_or_default())?;
             written.push(target);
+        }
+        // A finished todo list may be deleted, and the old one must not come back then.
+        if is_new || names == [TODO] {
+            imported.insert(original.clone(), store::fingerprint(project, &original));
         }
     }
     imported.extend(source.map(|source| (source.to_owned(), store::fingerprint(project, source))));
     if source == Some(Path::new(BOARD)) {
         written.push(store::write_record(project, SYNCED, &sync::starting_state(&backlog))?);
     }
-    if source.is_some() || !written.is_empty() {
+    if source.is_some() || imported.len() > known {
         written.push(store::write_record(project, IMPORTED, &imported)?);
     }
     if let Some(features) = features {

@@ -55,6 +55,8 @@ pub struct Backlog {
     /// Features whose id another one has.
     duplicates: Vec<Feature>,
     file_problems: Vec<Problem>,
+    /// The likely ids of the features in files that cannot be read.
+    unreadable: HashSet<String>,
 }
 
 impl Backlog {
@@ -179,6 +181,8 @@ impl Backlog {
             let position = *self.index.entry(feature.id.to_lowercase()).or_insert(next);
             if position == next { &mut self.features } else { &mut self.duplicates }.push(feature);
         }
+        let broken = self.file_problems.iter().filter(|problem| problem.fatal);
+        self.unreadable = broken.map(|problem| layout::likely_id(&problem.path).into_owned()).collect();
         let names = self.features.iter().flat_map(|feature| &feature.dependencies);
         let mut unknown: HashSet<&str> =
             names.map(String::as_str).filter(|name| self.position(name).is_none()).collect();
@@ -199,11 +203,5 @@ impl Backlog {
     /// The position of the feature that a dependency names.
     fn resolve(&self, name: &str) -> Option<usize> {
         self.position(name).or_else(|| self.aliases.get(name).copied())
-    }
-
-    /// Whether a feature of this name may be in a file that cannot be read.
-    fn is_unreadable(&self, name: &str) -> bool {
-        let holds = |path: &Path| layout::folder_name(path) == name || path.ends_with(name);
-        self.file_problems.iter().any(|problem| problem.fatal && holds(&problem.path))
     }
 }

@@ -56,7 +56,8 @@ pub fn sync(project: &Path) -> Result<SyncReport, Error> {
     let only_on_board = board.features.iter().filter(|feature| ours.get(&feature.id).is_none());
     for feature in ours.features.iter().chain(only_on_board) {
         let id = &feature.id;
-        let in_doubt = |side: &Backlog| side.is_unreadable(id) || side.duplicates.iter().any(|other| other.id == *id);
+        let in_doubt =
+            |side: &Backlog| side.unreadable.contains(id) || side.duplicates.iter().any(|other| other.id == *id);
         if in_doubt(ours) || in_doubt(board) {
             continue;
         }
@@ -67,7 +68,7 @@ pub fn sync(project: &Path) -> Result<SyncReport, Error> {
         };
         state.extend(merged.map(|digests| (id.clone(), digests)));
     }
-    state.retain(|id, _| [ours, board].iter().any(|side| side.get(id).is_some() || side.is_unreadable(id)));
+    state.retain(|id, _| [ours, board].iter().any(|side| side.get(id).is_some() || side.unreadable.contains(id)));
     if state != before {
         store::write_record(project, SYNCED, &state)?;
     }
@@ -122,7 +123,8 @@ impl Merge<'_> {
         }
         if !disputed.is_empty() {
             let (fields, one, other) = (disputed.join(", "), mine.path.display(), theirs.path.display());
-            self.conflict(mine, format!("both sides changed {fields}; make {one} and {other} agree"));
+            let how = if base.is_some() { "changed" } else { "were never synced and differ in" };
+            self.conflict(mine, format!("both sides {how} {fields}; make {one} and {other} agree"));
             return Ok(base);
         }
         let (import, export) = (just_imported || new_mine != *mine, new_theirs != *theirs);

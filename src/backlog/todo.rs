@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Parser, Tag};
 use serde::Serialize;
 
-use super::layout::{HOME, OLD_HOMES};
+use super::layout::{HOME, OLD_HOMES, TODO};
 use super::status::parse_priority;
 use super::store::{self, IMPORTED, Imported};
 use crate::files;
 
 /// The names of a todo list in the project's root, in any letter case.
-const ROOT_NAMES: [&str; 4] = ["todo.md", "todos.md", "todo-list.md", "tasks.md"];
+const ROOT_NAMES: [&str; 4] = [TODO, "todos.md", "todo-list.md", "tasks.md"];
 /// Nested lines stop being added to an item's details at this size.
 const DETAILS_BYTES: usize = 8 << 10;
+const MAX_BYTES: usize = 2 << 20;
 const MEDIUM: i64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,14 +64,15 @@ impl Todos {
         };
         let is_current =
             |path: &PathBuf| !store::read_record::<Imported>(project, IMPORTED).is_ok_and(|i| i.contains_key(path));
-        named(HOME, &ROOT_NAMES[..1])
-            .or_else(|| OLD_HOMES.iter().filter_map(|home| named(home, &ROOT_NAMES[..1])).find(is_current))
+        named(HOME, &[TODO])
+            .or_else(|| OLD_HOMES.iter().filter_map(|home| named(home, &[TODO])).find(is_current))
             .or_else(|| named("", &ROOT_NAMES))
     }
 
     pub fn load(project: &Path) -> Result<Self, files::Error> {
         let Some(path) = Self::find(project) else { return Ok(Self::default()) };
-        let text = files::read_text(&project.join(&path))?.unwrap_or_default();
+        let file = project.join(&path);
+        let text = files::decode(&file, &read(&file)?)?;
         Ok(Self { path: Some(path), items: parse(&text) })
     }
 
@@ -88,7 +90,7 @@ impl Todos {
     /// Changes one box: of the items with this text and another state, the first in working order. False if none.
     pub fn mark(project: &Path, text: &str, state: TodoState) -> Result<bool, files::Error> {
         let Some(path) = Self::find(project).map(|path| project.join(path)) else { return Ok(false) };
-        let bytes = files::read(&path)?.unwrap_or_default();
+        let bytes = read(&path)?;
         let mut content = files::decode(&path, &bytes)?;
         let matching = parse(&content).into_iter().filter(|todo| todo.text == text && todo.state != state);
         let Some(todo) = matching.min_by_key(|todo| (todo.state != TodoState::Open, todo.priority)) else {
@@ -104,6 +106,15 @@ impl Todos {
         files::write_atomic(&path, format!("{byte_order_mark}{content}"))?;
         Ok(true)
     }
+}
+
+fn read(file: &Path) -> Result<Vec<u8>, files::Error> {
+    let bytes = files::read(file)?.unwrap_or_default();
+    if bytes.len() > MAX_BYTES {
+        let why = format!("it is larger than {} MiB; remove the finished items", MAX_BYTES >> 20);
+        return Err(files::failed("read", file)(std::io::Error::other(why)));
+    }
+    Ok(bytes)
 }
 
 /// A heading, or a block whose boxes are only examples: fenced code or a comment.
@@ -130,6 +141,8 @@ fn blocks(text: &str) -> impl Iterator<Item = Block> {
 
 /// Boxes are found line by line, because Markdown knows neither `[!]` nor a list that is indented for looks.
 fn parse(text: &str) -> Vec<Todo> {
+    // A lone carriage return ends a line too. Offsets stay as they are in the file.
+    let text = &text.split("\r\n").map(|part| part.replace('\r', "\n")).collect::<Vec<_>>().join("\r\n");
     let mut items: Vec<Todo> = Vec::new();
     let mut blocks = blocks(text).peekable();
     let mut headings: Vec<(HeadingLevel, String, i64)> = Vec::new();
@@ -229,12 +242,27 @@ mod tests {
     }
 
     #[test]
+    fn line_endings_make_no_difference() {
+        let read = |ending| {
+            parse(&LIST.replace("\r\n", ending)).into_iter().map(|todo| Todo { mark: 0..0, ..todo }).collect::<Vec<_>>()
+        };
+        assert_eq!((read("\n"), read("\r")), (read("\r\n"), read("\r\n")));
+    }
+
+    #[test]
+    fn a_huge_list_is_refused() {
+        let project = project("todo.md");
+        fs::write(project.path().join("todo.md"), "- [ ] a\n".repeat(300_000)).unwrap();
+        assert!(Todos::load(project.path()).unwrap_err().to_string().contains("larger than 2 MiB"));
+    }
+
+    #[test]
     fn marking_changes_one_box() {
         let project = project(".aidd/todo.md");
         assert!(Todos::mark(project.path(), "tidy", TodoState::Deferred).unwrap());
         assert!(Todos::mark(project.path(), "lex", TodoState::Done).unwrap());
         assert!(!Todos::mark(project.path(), "example", TodoState::Done).unwrap());
-        let expected = LIST.replace("[]\x20lex", "[x] lex").replace("]\r\n- [ ] tidy", "]\r\n- [!] tidy");
+        let expected = LIST.replace("[] lex", "[x] lex").replace("]\r\n- [ ] tidy", "]\r\n- [!] tidy");
         assert_eq!(fs::read_to_string(project.path().join(".aidd/todo.md")).unwrap(), expected);
     }
 }

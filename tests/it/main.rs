@@ -1,4 +1,5 @@
 //! Tests of the `aidd` binary, with real git and real processes.
 
+mod backlog;
 mod support;
 mod tools;
