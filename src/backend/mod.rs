@@ -1,5 +1,6 @@
 //! Runs a coding agent. Each kind implements [`Backend`], and one supervisor times, nudges and ends them all.
 
+mod builtin;
 mod cli;
 mod command;
 mod lines;
@@ -17,6 +18,7 @@ use tokio::sync::mpsc;
 use crate::event::Events;
 use crate::process::Family;
 
+pub use builtin::{Builtin, Connect};
 pub use cli::{Cli, external};
 pub use supervisor::{Ending, Finish, Timeouts, supervise};
 

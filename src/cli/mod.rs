@@ -1,7 +1,9 @@
 //! Arguments, wiring, error printing and exit codes.
 
 pub mod backlog;
+pub mod engine;
 mod error;
+mod exec;
 pub mod tools;
 
 use std::process::ExitCode;
@@ -18,7 +20,10 @@ struct Arguments {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {}
+enum Command {
+    /// Run the built-in agent once
+    Exec(Box<exec::Exec>),
+}
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -33,7 +38,7 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
-        Some(command) => match command {},
+        Some(Command::Exec(exec)) => exec.run().await,
         None => Err(Error::usage("nothing to do")),
     }
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::credentials::{self, Key};
+use super::secrets::is_secret_name;
 use super::{Home, Layer};
 
 const TIERS: [&str; 3] = ["small", "mid", "big"];
@@ -169,6 +170,12 @@ impl Providers {
 
     fn new(user: &Layer, variable: impl Fn(&str) -> Option<String>) -> Result<Self, super::Error> {
         let file: File = user.parse()?;
+        // Only such names are kept from the agent's commands. The value is not shown, in case it is the key itself.
+        let is_safe = |name: &str| is_secret_name(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if let Some((name, _)) = file.providers.iter().find(|(_, s)| !s.api_key_env.as_deref().is_none_or(is_safe)) {
+            let message = format!("api_key_env of `{name}` must be the name of a variable, ending in _KEY or _TOKEN");
+            return Err(super::Error::Invalid { path: user.path.clone(), message });
+        }
         let of_presets = PRESETS.iter().flat_map(|preset| preset.key_variables.iter().chain(&preset.url_variable));
         let of_user = file.providers.values().filter_map(|settings| settings.api_key_env.as_deref());
         let set = |name: &str| Some((name.to_owned(), variable(name)?.trim().to_owned()));
@@ -186,17 +193,23 @@ impl Providers {
         self.default.is_some() || self.detect("").is_some()
     }
 
-    /// Where `model` is served. It may be a tier, and may start with `PROVIDER/` if nothing else names the provider.
+    /// Where `model`, an id or a tier, is served.
     pub fn select(&self, choice: &Choice, model: Option<&str>) -> Result<Endpoint, Error> {
+        let (provider, model) = self.provider(choice, model).ok_or(Error::NoProvider)?;
+        self.endpoint(provider, choice.base_url.as_deref(), model)
+    }
+
+    /// The provider's name, and `model` as it is called there. If nothing else names one, `PROVIDER/MODEL` does.
+    pub fn provider<'a>(&self, choice: &Choice, model: Option<&'a str>) -> Option<(String, Option<&'a str>)> {
         let named = choice.provider.as_deref().or(self.default.as_deref());
         let named = named.or(choice.base_url.as_ref().map(|_| "openai"));
         let prefixed = model.and_then(|model| model.split_once('/')).filter(|(name, _)| self.is_usable(name));
         let (provider, model) = match (named, prefixed) {
             (Some(name), _) => (name, model),
             (None, Some((name, model))) => (name, Some(model)),
-            (None, None) => (self.detect(model.unwrap_or_default()).ok_or(Error::NoProvider)?, model),
+            (None, None) => (self.detect(model.unwrap_or_default())?, model),
         };
-        self.endpoint(provider.to_lowercase(), choice.base_url.as_deref(), model)
+        Some((provider.to_lowercase(), model))
     }
 
     /// The id of `model` at `provider`: itself, unless it is a tier.

@@ -1,1 +1,155 @@
-//! The built-in coding agent.
+//! The built-in agent: asks a model, runs the calls it makes, and repeats.
+
+mod calls;
+mod compaction;
+mod conversation;
+mod live;
+mod repeats;
+
+use tokio_util::sync::CancellationToken;
+
+pub use conversation::{Conversation, Error as StoreError, Listed, Store};
+use live::Live;
+use repeats::Repeats;
+
+use crate::event::{Event, Events, Usage};
+use crate::llm::{self, Answer, Message, Model, Prompt, Stop};
+use crate::tools::Toolbox;
+
+/// How many answers in a row may be empty, cut off or paused.
+const STALLS: u32 = 4;
+
+const AFTER_CUT: &str = "Your answer ran into the output limit. Go on from where it stopped, in smaller steps.";
+const AFTER_SILENCE: &str = "Your answer was empty. Go on with the task, or say what you did if it is finished.";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Model(#[from] llm::Error),
+    #[error(transparent)]
+    Conversation(#[from] conversation::Error),
+    #[error("interrupted")]
+    Interrupted,
+    #[error("the model ended without a reply")]
+    NoReply,
+    #[error("the model's answer was cut off {STALLS} times in a row; raise the provider's max_output_tokens")]
+    CutOff,
+    #[error("the model kept repeating a failing `{0}` call, though it was told to stop")]
+    Repeating(String),
+}
+
+/// What an engine is made of.
+pub struct Parts {
+    pub model: Box<dyn Model>,
+    /// `None` for a conversation without tools.
+    pub toolbox: Option<Toolbox>,
+    pub conversation: Conversation,
+    /// The system prompt, unless the conversation has begun and has its own.
+    pub system: String,
+    /// The system prompt under which a long conversation is summarised.
+    pub summary_system: String,
+    pub events: Events,
+}
+
+pub struct Engine {
+    model: Box<dyn Model>,
+    toolbox: Option<Toolbox>,
+    conversation: Conversation,
+    summary_system: String,
+    live: Live,
+}
+
+impl Engine {
+    pub fn new(parts: Parts) -> Result<Self, Error> {
+        let Parts { model, toolbox, mut conversation, system, summary_system, events } = parts;
+        conversation.begin(system, toolbox.as_ref().map(calls::offered).unwrap_or_default())?;
+        Ok(Self { model, toolbox, conversation, summary_system, live: Live::new(events) })
+    }
+
+    /// Calls `beat` whenever the model writes or a tool ends.
+    pub fn on_progress(&mut self, beat: impl Fn() + 'static) {
+        self.live.beat = Box::new(beat);
+    }
+
+    pub fn model(&self) -> &dyn Model {
+        self.model.as_ref()
+    }
+
+    /// Goes on with another model, of any provider.
+    pub fn switch(&mut self, model: Box<dyn Model>) {
+        self.model = model;
+    }
+
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    /// Everything used since this engine started.
+    pub fn usage(&self) -> Usage {
+        self.live.usage()
+    }
+
+    /// Runs one turn and returns the last reply. After any error, an interruption too, the next turn can follow.
+    pub async fn prompt(&mut self, prompt: Prompt, interrupt: &CancellationToken) -> Result<String, Error> {
+        self.conversation.prompt(prompt, self.model.as_ref())?;
+        let reply = self.work(interrupt).await;
+        if let Err(Error::Model(llm::Error::Refused(_) | llm::Error::Overflow(_))) = reply {
+            // Left in, it would fail every later turn too.
+            self.conversation.take_back_turn()?;
+        }
+        reply
+    }
+
+    /// Ends the background tasks and MCP servers.
+    pub async fn close(self) {
+        if let Some(toolbox) = self.toolbox {
+            toolbox.close().await;
+        }
+    }
+
+    async fn work(&mut self, interrupt: &CancellationToken) -> Result<String, Error> {
+        let (mut repeats, mut pace) = (Repeats::default(), compaction::Pace::default());
+        let (mut reply, mut stalls, mut wants_compaction) = (String::new(), 0, false);
+        loop {
+            if (std::mem::take(&mut wants_compaction) || self.is_nearly_full()) && pace.allows(&self.conversation) {
+                self.compact(interrupt).await?;
+            }
+            let Answer { turn, stop, context } =
+                match self.live.answer(self.model.as_mut(), self.conversation.history(), interrupt).await {
+                    Err(Error::Model(llm::Error::Overflow(_))) if pace.allows(&self.conversation) => {
+                        self.compact(interrupt).await?;
+                        continue;
+                    }
+                    answer => answer?,
+                };
+            let (calls, is_empty) = (turn.calls.clone(), turn.is_empty());
+            if !turn.text.trim().is_empty() {
+                self.live.events.emit(Event::Text { text: turn.text.clone() });
+                reply.push_str(&turn.text);
+            }
+            if !is_empty {
+                self.conversation.answered(turn, context)?;
+            }
+            stalls = if is_empty || stop != Stop::Complete { stalls + 1 } else { 0 };
+
+            if !calls.is_empty() {
+                reply.clear();
+                let ran = calls::run(self.toolbox.as_ref(), &calls, stop, &mut repeats, &self.live, interrupt).await;
+                self.conversation.push(Message::Results(ran.results))?;
+                wants_compaction = ran.wants_compaction;
+                if let Some(tool) = repeats.hopeless() {
+                    return Err(Error::Repeating(tool.into()));
+                }
+            }
+            match stop {
+                Stop::Complete if is_empty && stalls > 1 => return Err(Error::NoReply),
+                _ if stalls >= STALLS => return Err(Error::CutOff),
+                _ if !calls.is_empty() => {}
+                Stop::Paused => {}
+                Stop::Truncated => self.conversation.push(Message::User(AFTER_CUT.into()))?,
+                Stop::Complete if is_empty => self.conversation.push(Message::User(AFTER_SILENCE.into()))?,
+                Stop::Complete => return Ok(reply),
+            }
+        }
+    }
+}

@@ -46,7 +46,7 @@ pub enum Effort {
     Max,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub effort: Option<Effort>,
     pub hide_thinking: bool,
@@ -294,6 +294,11 @@ impl Model for Client {
 
     fn context_window(&self) -> Option<u64> {
         self.endpoint.settings.context_window.map(u64::from).or_else(|| self.prices.listing(self.id())?.context)
+    }
+
+    fn is_priced(&self) -> bool {
+        // OpenRouter states the cost of each answer.
+        self.provider() == "openrouter" || self.prices.cost(self.id(), &Tokens::default()) != Cost::UNKNOWN
     }
 
     fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>> {

@@ -1,0 +1,226 @@
+//! `aidd exec`: one turn of the built-in agent.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::engine::{EngineFlags, prompt, sections};
+use super::{Error, exit};
+use crate::config::{Home, Layers};
+use crate::engine::{self, Conversation, Engine, Parts, Store};
+use crate::event::{Event, Events, Summary, Usage};
+use crate::llm::{self, Model};
+use crate::tools::Toolbox;
+use crate::{files, ui};
+
+const LONGEST_NOTES: usize = 8000;
+
+#[derive(clap::Args)]
+pub struct Exec {
+    /// What to do; `-` reads it from stdin
+    prompt: Option<String>,
+    /// The project
+    #[arg(long, visible_alias = "root", value_name = "DIR", default_value = ".")]
+    project_dir: PathBuf,
+    /// A model's id, or small, mid or big [default: mid]
+    #[arg(long)]
+    model: Option<String>,
+    /// Print events as JSON lines instead of the answer
+    #[arg(long)]
+    json: bool,
+    /// Go on with this project's latest conversation
+    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
+    latest: bool,
+    /// Go on with this conversation
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// List this project's conversations, latest first
+    #[arg(long, conflicts_with_all = ["prompt", "latest", "resume"])]
+    list: bool,
+    /// Offer the model no tools
+    #[arg(long)]
+    no_tools: bool,
+    /// Stop once this many dollars are spent
+    #[arg(long, value_name = "DOLLARS")]
+    max_cost: Option<f64>,
+    /// Stop once this many tokens are used
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+impl Exec {
+    pub async fn run(self) -> Result<u8, Error> {
+        let started = Instant::now();
+        let project = self.project_dir.canonicalize().ok().filter(|path| path.is_dir());
+        let project =
+            project.ok_or_else(|| Error::usage(format!("there is no directory {}", self.project_dir.display())))?;
+        if self.list {
+            return self.list(&Store::of(&project));
+        }
+        let text = self.text()?;
+        let view = ui::exec::View::new(self.json, !self.engine.no_stream);
+        let (stop, over_limit) = (CancellationToken::new(), CancellationToken::new());
+        let events = self.limited(&view.events(), &stop, &over_limit);
+        let mut engine = self.open(&project, &events).await?;
+        cancel_on_signals(&stop)?;
+
+        let id = engine.conversation().id().to_owned();
+        events.emit(Event::RunStarted {
+            run: id.clone(),
+            project: project.display().to_string(),
+            cli: "builtin".into(),
+        });
+        events.emit(Event::Prompt { text: text.clone() });
+        let reply = engine.prompt(text.into(), &stop).await;
+        let usage = engine.usage();
+        engine.close().await;
+
+        let go_on = format!("go on with `aidd exec --resume {id}`");
+        let (exit_code, reason) = match &reply {
+            Ok(_) => (exit::OK, "Finished.".to_owned()),
+            Err(engine::Error::Interrupted) if over_limit.is_cancelled() => {
+                events.warn(format!("Stopped at the limit; {go_on}."));
+                (exit::OK, "Stopped at the limit.".to_owned())
+            }
+            Err(engine::Error::Interrupted) => (exit::TIMEOUT, format!("interrupted; {go_on}")),
+            Err(engine::Error::Model(llm::Error::Limited { message, resets_at })) => {
+                let when = resets_at.map_or("later".into(), |time| time.format("after %F %T UTC").to_string());
+                (exit::USAGE_LIMIT, format!("{message}; {when}, {go_on}"))
+            }
+            Err(error @ (engine::Error::Model(_) | engine::Error::CutOff)) => (exit::PROVIDER, error.to_string()),
+            Err(error @ engine::Error::NoReply) => (exit::NO_ASSISTANT, error.to_string()),
+            Err(error) => (exit::GENERAL, error.to_string()),
+        };
+        if let Ok(reply) = &reply {
+            view.answer(reply)?;
+        }
+        let seconds = started.elapsed().as_secs_f64();
+        let summary =
+            Summary { reason: reason.clone(), exit_code, iterations: 1, seconds, usage, ..Summary::default() };
+        events.emit(Event::RunEnded(summary));
+        if exit_code == exit::OK { Ok(exit_code) } else { Err(Error::new(exit_code, reason)) }
+    }
+
+    fn text(&self) -> Result<String, Error> {
+        let text = match self.prompt.as_deref() {
+            Some("-") => read_stdin()?,
+            Some(text) => text.to_owned(),
+            None if self.latest || self.resume.is_some() => "Go on.".into(),
+            None if !io::stdin().is_terminal() => read_stdin()?,
+            None => String::new(),
+        };
+        if text.trim().is_empty() {
+            return Err(Error::usage(
+                "the prompt is empty; run `aidd exec \"PROMPT\"`, or `aidd exec -` to read stdin",
+            ));
+        }
+        Ok(text)
+    }
+
+    /// Writes nothing until every argument has been found good.
+    async fn open(&self, project: &Path, events: &Events) -> Result<Engine, Error> {
+        let home = Home::from_env()?;
+        let layers = Layers::read(&home, project).map_err(Error::usage)?;
+        let models = self.engine.models(&home, &layers, project, events)?;
+        let store = Store::of(project);
+        let resumed = self.resumed(&store).map_err(Error::usage)?;
+        // A file in the project may choose the model, but never the server.
+        let last = resumed.as_ref().and_then(Conversation::model);
+        let last = last.filter(|(provider, model)| models.provider(Some(model)).is_some_and(|now| now == *provider));
+        let model = models.connect(self.model.as_deref().or(last.map(|(_, model)| model)))?;
+        match self.max_cost {
+            Some(dollars) if dollars.is_nan() || dollars <= 0.0 => {
+                return Err(Error::usage("--max-cost must be above 0"));
+            }
+            Some(_) if !model.is_priced() => {
+                let (id, file) = (model.id(), home.config.join("prices.toml"));
+                let remedy = format!("add it to {}, or use --max-tokens", file.display());
+                return Err(Error::usage(format!("--max-cost needs the price of {id}; {remedy}")));
+            }
+            _ => {}
+        }
+        let tools = (!self.no_tools).then(|| self.engine.tools.options(&layers, &home, project, events)).transpose()?;
+        let base = prompt(&home, if self.no_tools { "chat" } else { "system" })?;
+        let system = sections([base, self.engine.tools.context(&home, project, events), self.notes(project, events)]);
+        let summary_system = prompt(&home, "summary")?;
+        let conversation = resumed.map_or_else(|| store.create(), Ok).unwrap_or_else(|error| {
+            events.warn(format!("This conversation will not be saved: {error}"));
+            Conversation::default()
+        });
+        let toolbox = match tools {
+            Some(tools) => Some(Toolbox::open(tools, events.clone()).await),
+            None => None,
+        };
+        Ok(Engine::new(Parts {
+            model: Box::new(model),
+            toolbox,
+            conversation,
+            system,
+            summary_system,
+            events: events.clone(),
+        })?)
+    }
+
+    fn resumed(&self, store: &Store) -> Result<Option<Conversation>, engine::StoreError> {
+        match &self.resume {
+            Some(id) => store.open(id).map(Some),
+            None => self.latest.then(|| store.latest()).transpose(),
+        }
+    }
+
+    /// The end of the project's notes. In the loop they are part of the prompt.
+    fn notes(&self, project: &Path, events: &Events) -> String {
+        let path = project.join(".aidd/notes.md").canonicalize().ok();
+        let path = path.filter(|path| !self.engine.tools.no_context && path.starts_with(project) && path.is_file());
+        let notes = path.and_then(|path| files::read_text(&path).inspect_err(|e| events.warn(e.to_string())).ok()?);
+        let heading =
+            "# Notes from earlier conversations\n\nFrom .aidd/notes.md. Add there what later ones should know.";
+        notes.map(|notes| format!("{heading}\n\n{}", files::tail(&notes, LONGEST_NOTES))).unwrap_or_default()
+    }
+
+    /// Cancels both tokens when a limit is reached.
+    fn limited(&self, events: &Events, stop: &CancellationToken, over_limit: &CancellationToken) -> Events {
+        let (Self { max_cost, max_tokens, .. }, tokens) = (self, [over_limit.clone(), stop.clone()]);
+        let (max_cost, max_tokens) = (max_cost.unwrap_or(f64::INFINITY), max_tokens.unwrap_or(u64::MAX));
+        let is_over = move |usage: &Usage| usage.cost.dollars >= max_cost || usage.tokens.total() >= max_tokens;
+        events.tap(move |event| {
+            if matches!(event, Event::Usage(usage) if is_over(usage)) {
+                tokens.iter().for_each(CancellationToken::cancel);
+            }
+        })
+    }
+
+    fn list(&self, store: &Store) -> Result<u8, Error> {
+        let line = |listed: &engine::Listed| match self.json {
+            true => format!("{}\n", serde_json::json!(listed)),
+            false => anstream::adapter::strip_str(&format!("{}  {}\n", listed.id, listed.title)).to_string(),
+        };
+        let _ = io::stdout().write_all(String::from_iter(store.list().iter().map(line)).as_bytes());
+        Ok(exit::OK)
+    }
+}
+
+fn read_stdin() -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    io::stdin().take(files::MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > files::MAX_FILE_BYTES {
+        return Err(Error::usage(files::Error::TooLarge("the prompt".into())));
+    }
+    files::decode(Path::new("the prompt"), &bytes).map_err(Error::usage)
+}
+
+fn cancel_on_signals(stop: &CancellationToken) -> io::Result<()> {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(())
+}
