@@ -2,5 +2,7 @@
 
 mod backlog;
 mod engine;
+mod real_mcp;
+mod real_sandbox;
 mod support;
 mod tools;

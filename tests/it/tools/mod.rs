@@ -2,6 +2,7 @@
 
 mod approvals;
 mod context;
+pub mod exec;
 mod files;
 #[cfg(target_os = "linux")]
 mod sandbox;
