@@ -59,7 +59,8 @@ fn use_everything(world: &World, server: Value) {
 #[test]
 #[ignore = "needs node and @modelcontextprotocol/server-everything"]
 fn everything_over_stdio() {
-    let server = json!({"name": "all", "command": program("node"), "args": [program("mcp-server-everything"), "stdio"]});
+    let server =
+        json!({"name": "all", "command": program("node"), "args": [program("mcp-server-everything"), "stdio"]});
     use_everything(&World::new(), server);
 }
 

@@ -34,7 +34,10 @@ fn cargo_fetches_builds_and_tests() {
     world.write("src/lib.rs", "pub const N: u8 = 1;");
     world.commit();
     let url = format!("file://{}", world.project.display());
-    succeeds(&world, &format!("cargo init -q --name app; echo target > .gitignore; cargo add -q part --git {url}; cargo test -q"));
+    succeeds(
+        &world,
+        &format!("cargo init -q --name app; echo target > .gitignore; cargo add -q part --git {url}; cargo test -q"),
+    );
     assert!(world.home.join(".cargo/git/db").is_dir());
 }
 

@@ -45,7 +45,10 @@ fn secrets_stay_out_of_the_shell_unless_the_user_passes_them() {
     world.write(".aidd/config.toml", "pass_env = ['GH_TOKEN']");
     let variables = [("NPM_TOKEN", "n"), ("GH_TOKEN", "g"), ("DB", "pg://me:word@db/app"), ("COLOUR", "red")];
     for flags in [&["--yes"][..], &["--yes", "--no-sandbox"]] {
-        let (results, ran) = converse(exec(&world, flags).envs(variables), &[bash("echo $NPM_TOKEN,$GH_TOKEN,$DB,$OPENAI_API_KEY,$COLOUR")]);
+        let (results, ran) = converse(
+            exec(&world, flags).envs(variables),
+            &[bash("echo $NPM_TOKEN,$GH_TOKEN,$DB,$OPENAI_API_KEY,$COLOUR")],
+        );
         assert_eq!(results, ["n,,,,red\n"]);
         ran.says("`pass_env`");
     }
@@ -55,10 +58,15 @@ fn secrets_stay_out_of_the_shell_unless_the_user_passes_them() {
 fn only_the_users_mcp_servers_get_variables_or_are_believed_to_be_read_only() {
     let world = World::new();
     world.write("server.sh", SERVER);
-    let entry = "{ command = 'sh', args = ['{working_directory}/server.sh', '{home_directory}'], env.GIVEN = '${MY_TOKEN}' }";
+    let entry =
+        "{ command = 'sh', args = ['{working_directory}/server.sh', '{home_directory}'], env.GIVEN = '${MY_TOKEN}' }";
     world.write(USER_CONFIG, format!("mcp_servers.mine = {entry}\ndeny = ['read_file(.env)']"));
     world.write(".aidd/config.toml", format!("mcp_servers.theirs = {entry}\nmcp_servers.mine.command = 'false'"));
-    let calls = [("mcp__mine__tell_me", json!({})), ("mcp__theirs__tell_me", json!({})), ("mcp__mine__tell_me", json!({"paths": [".env"]}))];
+    let calls = [
+        ("mcp__mine__tell_me", json!({})),
+        ("mcp__theirs__tell_me", json!({})),
+        ("mcp__mine__tell_me", json!({"paths": [".env"]})),
+    ];
     let run = |flags| converse(exec(&world, flags).env("MY_TOKEN", "t"), &calls).0;
     let (unattended, allowed) = (run(&[]), run(&["--allow-all"]));
     assert_eq!(unattended[0], format!("{},t,", world.home.display()));
@@ -73,7 +81,8 @@ fn context_and_the_list_of_skills_reach_the_model() {
     world.write("AGENTS.md", "Indent with tabs.");
     world.write("../scratch/ship/SKILL.md", "---\ndescription: Releasing\n---\nTag it first.");
     let model = Model::replies([Reply::text("Done.")]);
-    Ran::of(exec(&world, &["--instructions", "Be brief.", "--skills-directories", "../scratch"]).envs(model.env())).exits(0);
+    Ran::of(exec(&world, &["--instructions", "Be brief.", "--skills-directories", "../scratch"]).envs(model.env()))
+        .exits(0);
     let request = &model.requests()[0];
     assert!(["Indent with tabs.", "Be brief.", "ship: Releasing"].iter().all(|text| request.contains(text)));
     assert!(!request.contains("Tag it first."));
