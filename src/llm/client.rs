@@ -252,7 +252,7 @@ impl Client {
                 http::cause(&error)
             ))
         };
-        Ok(self.http.insert(http::client(url, idle).map_err(unusable)?).clone())
+        Ok(self.http.insert(http::client(url).read_timeout(idle).build().map_err(unusable)?).clone())
     }
 
     /// Ollama cuts a prompt down to its context size, a power of two, and says nothing.

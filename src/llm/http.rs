@@ -24,15 +24,14 @@ const LARGEST_RESPONSE: usize = 64 << 20;
 pub(super) type Record<'a> = &'a dyn Fn(&str, &str);
 
 /// A client for `url`. It follows no redirect, which could carry a key to another server.
-pub(super) fn client(url: &Url, idle: Duration) -> reqwest::Result<reqwest::Client> {
+pub fn client(url: &Url) -> reqwest::ClientBuilder {
     // Fails only if a provider is installed already.
     #[allow(deprecated, reason = "the other provider needs a C toolchain and CMake on some targets")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("aidd/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(30))
-        .read_timeout(idle);
+        .connect_timeout(Duration::from_secs(30));
     if url.scheme() == "http" {
         // Reading the system's certificates takes longer than the rest of start-up.
         builder = builder.tls_certs_only([]);
@@ -40,11 +39,11 @@ pub(super) fn client(url: &Url, idle: Duration) -> reqwest::Result<reqwest::Clie
     if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
         builder = builder.no_proxy();
     }
-    builder.build()
+    builder
 }
 
 /// The innermost cause, which is the one that says what happened.
-pub(super) fn cause(error: &reqwest::Error) -> String {
+pub fn cause(error: &reqwest::Error) -> String {
     let innermost = std::iter::successors(error.source(), |&error| error.source()).last();
     innermost.map_or_else(|| error.to_string(), ToString::to_string)
 }

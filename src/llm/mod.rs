@@ -4,7 +4,7 @@ mod chat;
 mod client;
 mod error;
 mod history;
-mod http;
+pub(crate) mod http;
 mod messages;
 mod prices;
 mod protocol;

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use super::sse::LegacySse;
 use crate::config::tools::{McpServer, McpTransport};
 use crate::files;
+use crate::llm::http;
 use crate::policy::Action;
 use crate::process::Child;
 use crate::tools::shell::GRACE;
@@ -130,15 +131,9 @@ async fn spawn(
 
 /// Tries streamable HTTP and then, as the protocol advises, the older transport.
 async fn reach(url: &str, headers: &BTreeMap<String, String>, legacy_sse: bool) -> Result<Connection, Failure> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let url = reqwest::Url::parse(url)?;
     let headers = headers.iter().map(|(name, value)| Ok::<_, Failure>((name.parse()?, value.parse()?)));
-    // A redirect would carry the headers to another host.
-    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    let client = client.default_headers(headers.collect::<Result<HeaderMap, _>>()?);
-    // Without TLS, the machine needs no certificates.
-    let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client }.build()?;
+    let client = http::client(&url).default_headers(headers.collect::<Result<HeaderMap, _>>()?).build()?;
 
     let legacy = async || {
         handshake(LegacySse::connect(client.clone(), url.clone()).await?, ClientLifecycleMode::Initialize).await

@@ -14,6 +14,7 @@ use rmcp::transport::Transport;
 use sse_stream::{Sse, SseByteStream};
 
 use super::connect::{Failure, MAX_MESSAGE_BYTES};
+use crate::llm::http;
 
 pub struct LegacySse {
     client: Client,
@@ -25,11 +26,9 @@ impl LegacySse {
     pub async fn connect(client: Client, url: Url) -> Result<Self, Failure> {
         let response = client.get(url.clone()).header("accept", "text/event-stream").send().await;
         // A URL can hold a key.
-        let response = response.and_then(reqwest::Response::error_for_status).map_err(|error| {
-            let error = error.without_url();
-            let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-            cause.map(ToString::to_string).unwrap_or_default()
-        })?;
+        let response = response
+            .and_then(reqwest::Response::error_for_status)
+            .map_err(|error| http::cause(&error.without_url()))?;
         // The decoder sets no limit on the size of an event.
         let pending = Arc::new(AtomicUsize::new(0));
         let counted = pending.clone();
