@@ -18,6 +18,8 @@ pub mod gate;
 
 pub mod llm;
 
+pub mod plain;
+
 pub mod policy;
 
 pub mod process;

@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod engine;
 mod error;
 mod exec;
+pub mod logs;
 pub mod tools;
 
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ struct Arguments {
 enum Command {
     /// Run the built-in agent once
     Exec(Box<exec::Exec>),
+    /// Show the transcript of an iteration, or the debug log
+    Logs(logs::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -39,6 +42,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
         Some(Command::Exec(exec)) => exec.run().await,
+        Some(Command::Logs(arguments)) => logs::run(arguments),
         None => Err(Error::usage("nothing to do")),
     }
 }

@@ -4,6 +4,7 @@ pub mod assets;
 pub mod credentials;
 mod home;
 mod layers;
+pub mod output;
 pub mod providers;
 pub mod secrets;
 pub mod tools;

@@ -2,3 +2,15 @@
 
 pub mod exec;
 pub mod feature_list;
+
+mod console;
+mod live;
+mod output;
+pub mod render;
+mod scrub;
+mod transcript;
+
+pub use console::{defuse, print_json};
+pub use output::{Options, Output};
+pub use scrub::scrub;
+pub use transcript::{claim_iteration, last_iteration, transcript_path};

@@ -1,0 +1,12 @@
+//! What the environment says about the console and the debug log.
+
+use std::env;
+
+/// Some CI systems provide a terminal, but keep every redraw in their logs.
+pub fn in_ci() -> bool {
+    env::var_os("CI").is_some_and(|value| !["", "0", "false"].iter().any(|no| value.eq_ignore_ascii_case(no)))
+}
+
+pub fn log_filter() -> Option<String> {
+    env::var("AIDD_LOG").ok().filter(|filter| !filter.trim().is_empty())
+}

@@ -1,0 +1,130 @@
+//! Takes secrets and terminal codes out of events.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::config::secrets::Secrets;
+use crate::event::{Attention, Event, Summary};
+use crate::plain::plain;
+
+/// Makes every text in the event safe to show: plain, and masked.
+pub fn scrub(event: &mut Event, secrets: &Secrets) {
+    mask(event, secrets);
+    if !matches!(event, Event::Raw { .. }) {
+        each_text(event, &|text| _ = rewrite(text, plain));
+    }
+}
+
+/// Masks secrets. Escape codes stay, except in a text where they split a secret.
+pub(super) fn mask(event: &mut Event, secrets: &Secrets) {
+    if secrets.is_empty() {
+        return;
+    }
+    each_text(event, &|text| {
+        rewrite(text, |text| secrets.mask(text));
+        if let Cow::Owned(mut seen) = plain(text)
+            && rewrite(&mut seen, |seen| secrets.mask(seen))
+        {
+            *text = seen;
+        }
+    });
+}
+
+/// True if the text was replaced.
+fn rewrite(text: &mut String, change: impl Fn(&str) -> Cow<'_, str>) -> bool {
+    let Cow::Owned(changed) = change(text) else { return false };
+    *text = changed;
+    true
+}
+
+/// Every field is named, so that a new one cannot be forgotten here.
+fn each_text(event: &mut Event, change: &dyn Fn(&mut String)) {
+    match event {
+        Event::Progress { done: _, blocked: _, total: _ } | Event::Usage(_) => {}
+        Event::Prompt { text }
+        | Event::Text { text }
+        | Event::TextDelta { text }
+        | Event::Thinking { text }
+        | Event::Nudged { text }
+        | Event::Output { text, stderr: _ }
+        | Event::Notice { text, level: _ }
+        | Event::Raw { line: text }
+        | Event::Waiting { reason: text, until: _ } => change(text),
+        Event::RunStarted { run, project, cli } => [run, project, cli].into_iter().for_each(change),
+        Event::IterationStarted { feature, title, cli, model, mode: _, attempt: _ } => {
+            [title, cli].into_iter().chain(feature).chain(model).for_each(change);
+        }
+        Event::ToolUse { id, name, input } => {
+            [id, name].into_iter().for_each(change);
+            each_string(input, change);
+        }
+        Event::ToolResult { id, output, is_error: _ } => [id, output].into_iter().for_each(change),
+        Event::Check { command, output, stage: _, state: _, seconds: _ } => {
+            [command, output].into_iter().for_each(change);
+        }
+        Event::IterationEnded { reason, commit, outcome: _, seconds: _, usage: _ } => {
+            [reason].into_iter().chain(commit).for_each(change);
+        }
+        Event::RunEnded(Summary {
+            reason,
+            verified,
+            unproven,
+            blocked,
+            attention,
+            exit_code: _,
+            iterations: _,
+            seconds: _,
+            usage: _,
+            done: _,
+            total: _,
+        }) => {
+            let notes = blocked.iter_mut().chain(attention).flat_map(|Attention { subject, reason }| [subject, reason]);
+            notes.chain([reason]).chain(verified).chain(unproven).for_each(change);
+        }
+    }
+}
+
+fn each_string(value: &mut Value, change: &dyn Fn(&mut String)) {
+    match value {
+        Value::String(text) => change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
+        Value::Object(fields) => {
+            for (mut key, mut value) in std::mem::take(fields) {
+                change(&mut key);
+                each_string(&mut value, change);
+                fields.insert(key, value);
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn secrets() -> Secrets {
+        Secrets::new([("API_KEY".to_owned(), "sk-12345678".to_owned())])
+    }
+
+    #[test]
+    fn a_tool_input_is_scrubbed_at_any_depth() {
+        let tool = |input| Event::ToolUse { id: "1".into(), name: "bash".into(), input };
+        let mut event = tool(json!({"a": [{"sk-12345678": "\x1b[31msk-1234\x1b[0m5678"}], "n": 1}));
+        scrub(&mut event, &secrets());
+        assert_eq!(event, tool(json!({"a": [{"[masked API_KEY]": "[masked API_KEY]"}], "n": 1})));
+    }
+
+    #[test]
+    fn masking_alone_keeps_codes_unless_they_hide_a_secret() {
+        for (written, kept) in
+            [("\x1b[1msk-12345678", "\x1b[1m[masked API_KEY]"), ("sk-1234\x1b[1m5678", "[masked API_KEY]")]
+        {
+            let mut event = Event::Text { text: written.into() };
+            mask(&mut event, &secrets());
+            assert_eq!(event, Event::Text { text: kept.into() });
+        }
+    }
+}
