@@ -1,1 +1,16 @@
-//! Runs checks and judges their results.
+//! The mechanics of the gate: running checks, reading their tests, and finding changes to the tests themselves.
+
+mod bench;
+mod compare;
+mod detect;
+mod excerpt;
+mod report;
+mod runners;
+mod script;
+pub mod tamper;
+mod unrunnable;
+
+pub use bench::{Bench, Error, Prepare, timeout};
+pub use compare::{Kind, Regression, added_passing, regressions};
+pub use detect::detect_checks;
+pub use report::{Reach, Report, Tally, TestState};

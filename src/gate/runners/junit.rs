@@ -1,0 +1,56 @@
+//! JUnit XML.
+
+use std::fs;
+use std::path::Path;
+
+use roxmltree::{Document, Node};
+
+use super::TestState;
+use super::results::Results;
+use crate::files;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] files::Error),
+    #[error("it is not valid XML: {0}")]
+    Xml(#[from] roxmltree::Error),
+}
+
+/// Replaces the tests in `results` with those in a file, or in the files of a folder, if there are any.
+pub fn read(path: &Path, results: &mut Results) -> Result<(), Error> {
+    let inside = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths =
+        inside.filter(|path| path.extension().is_some_and(|extension| extension == "xml")).chain([path.to_owned()]);
+    let mut cases = Vec::new();
+    for path in paths.filter(|path| path.is_file()) {
+        let bytes = files::read(&path)?.unwrap_or_default();
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let document = Document::parse(text.trim_start())?;
+        cases.extend(document.descendants().filter(|node| node.has_tag_name("testcase")).map(case));
+    }
+    if !cases.is_empty() {
+        results.tests.clear();
+        results.counts.clear();
+        cases.iter().for_each(|(name, state)| results.add(&crate::plain::plain(name), *state));
+    }
+    Ok(())
+}
+
+fn case(case: Node) -> (String, TestState) {
+    let has = |tags: &[&str]| case.children().any(|child| tags.contains(&child.tag_name().name()));
+    let state = if has(&["skipped"]) || matches!(case.attribute("status"), Some("disabled" | "notrun" | "skipped")) {
+        TestState::Skipped
+    } else if has(&["failure", "error"]) {
+        TestState::Failed
+    } else if has(&["flakyFailure", "flakyError"]) {
+        TestState::Flaky
+    } else {
+        TestState::Passed
+    };
+    // Some runners put the time of the run in the name of a suite, so it serves only where there is no class.
+    let suite = || case.parent().filter(|parent| parent.has_tag_name("testsuite"))?.attribute("name");
+    let place = case.attribute("classname").filter(|class| !class.is_empty()).or_else(suite);
+    let name = case.attribute("name").unwrap_or_default();
+    (place.map_or_else(|| name.to_owned(), |place| format!("{place}::{name}")), state)
+}

@@ -1,0 +1,81 @@
+//! Tells a check that cannot run on this machine from one that fails because the project is not built yet.
+
+use std::path::Path;
+
+use super::script::SHELL_NAME;
+use crate::files;
+
+/// Programs that no project builds for itself, so their absence is the machine's fault wherever they are called.
+const TOOLCHAINS: &str = "bash bun bundle cargo cc clang cmake curl deno docker dotnet g++ gcc go gradle java javac jq \
+    make mvn node npm npx perl php pnpm poetry python python3 ruby rustc uv yarn";
+
+const MANIFESTS: [&str; 3] = ["Cargo.toml", "package.json", "pyproject.toml"];
+
+/// Why a red check that named no tests cannot run, if that is so.
+pub fn reason(command: &str, output: &str, dir: &Path) -> Option<String> {
+    if is_sentence(command) {
+        return Some("this is a sentence, not a shell command".to_owned());
+    }
+    let tool = output.lines().find_map(|line| missing_tool(line, command, dir))?;
+    Some(format!("`{tool}` is not installed on this machine"))
+}
+
+/// Whether it is worth asking the shell about the command's syntax.
+pub fn hints_at_syntax(output: &str) -> bool {
+    let is_hint = |line: &str| line.contains("yntax error") || line.contains("unexpected");
+    output.lines().any(|line| line.starts_with(SHELL_NAME) && is_hint(line))
+}
+
+/// Catches those that start with a real program, such as "make sure that it works".
+fn is_sentence(command: &str) -> bool {
+    const GLUE: [&str; 11] = ["the", "that", "is", "are", "should", "must", "sure", "and", "with", "when", "whether"];
+    let words: Vec<_> = command.split_whitespace().map(|word| word.trim_end_matches(['.', ','])).collect();
+    let is_prose = |word: &&str| word.chars().all(char::is_alphanumeric);
+    words.len() >= 4 && words.iter().all(is_prose) && words[1..].iter().any(|word| GLUE.contains(word))
+}
+
+fn missing_tool<'a>(line: &'a str, command: &str, dir: &Path) -> Option<&'a str> {
+    if let Some(subcommand) = line.strip_prefix("error: no such command: ") {
+        return Some(subcommand.trim_matches('`'));
+    }
+    if line.ends_with(": No module named pytest") {
+        return Some("pytest");
+    }
+    let endings = [": command not found", ": not found", ": No such file or directory"];
+    let (speaker, tool) = endings.iter().find_map(|ending| line.strip_suffix(ending))?.rsplit_once(": ")?;
+    let tool = tool.trim_matches(['\'', '‘', '’']);
+    // The third ending is also what a missing input file gives.
+    let is_program = line.ends_with("found");
+    let is_launcher = ["make", "env", "/usr/bin/env", "timeout"].iter().any(|name| speaker.starts_with(name));
+    if TOOLCHAINS.split_whitespace().any(|known| known == tool) {
+        return (is_program || is_launcher).then_some(tool);
+    }
+    let is_ours = speaker.starts_with(SHELL_NAME);
+    if tool.contains('/') {
+        return (is_ours
+            && ["/usr/", "/bin/", "/opt/"].iter().any(|root| tool.starts_with(root))
+            && !Path::new(tool).starts_with(dir))
+        .then_some(tool);
+    }
+    (is_ours && is_program && !may_come_from_project(tool, command, dir)).then_some(tool)
+}
+
+/// A function of a sourced file, a program on a `PATH` of the check's own, or one that a manifest declares.
+fn may_come_from_project(tool: &str, command: &str, dir: &Path) -> bool {
+    let extends_shell = command.contains("PATH=")
+        || command
+            .split([';', '&', '(', '{', '\n'])
+            .any(|part| matches!(part.split_whitespace().next(), Some("." | "source")));
+    let installs = command.contains(" install ");
+    let declarations = [
+        format!("name = \"{tool}\""),
+        format!("\n{tool} = \""),
+        format!("\"{tool}\": \""),
+        format!("\"name\": \"{tool}\""),
+    ];
+    let declares = |manifest: &&str| {
+        let text = files::read_text(&dir.join(manifest)).ok().flatten().unwrap_or_default();
+        declarations.iter().any(|declaration| text.contains(declaration))
+    };
+    extends_shell || installs || dir.ends_with(tool) || MANIFESTS.iter().any(declares)
+}
