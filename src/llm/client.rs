@@ -1,6 +1,5 @@
 //! A model behind HTTP: builds requests, retries them, and accounts for each.
 
-use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
@@ -13,10 +12,11 @@ use serde_json::value::to_raw_value;
 use serde_json::{Map, Value};
 
 use super::http::{self, Advice};
-use super::protocol::{Ask, Bill, Decoder, Fault, Protocol, list};
+use super::meter::Meter;
+use super::protocol::{Ask, Fault, Protocol, list};
 use super::{Answer, Error, History, Model, Prices, Progress, Trace, Turn, Watch, chat, messages, responses};
 use crate::config::providers::{self, Endpoint};
-use crate::event::{Basis, Cost, Tokens, Usage};
+use crate::event::{Cost, Tokens};
 
 const RETRIES: u32 = 5;
 const IDLE_SECONDS: u64 = 300;
@@ -136,20 +136,15 @@ impl Client {
         })?;
         *advice = Advice::of(response.headers());
 
-        let written = Cell::new(0);
-        let counting = |progress: Progress| match progress {
+        let meter = Meter::new(self.id(), &self.prices, history, watch);
+        let mut reading = meter.around(self.protocol().decoder());
+        let shown = |progress: Progress| match progress {
             Progress::Text("") | Progress::Thinking("") => {}
-            Progress::Thinking(_) if self.options.hide_thinking => watch(Progress::Writing),
-            _ => {
-                written.set(written.get() + 1);
-                watch(progress);
-            }
+            Progress::Thinking(_) if self.options.hide_thinking => meter.pass(Progress::Writing),
+            _ => meter.pass(progress),
         };
-        let mut meter =
-            Meter { client: self, history, decoder: Some(self.protocol().decoder()), written: &written, watch };
-        http::read(response, meter.decoder(), &counting, &record).await?;
-        written.set(written.get().max(1));
-        let (decoder, tokens) = meter.settle().expect("an attempt is settled once");
+        http::read(response, reading.decoder(), &shown, &record).await?;
+        let (decoder, tokens) = reading.complete();
         let decoded = decoder.finish(history.messages().len()).map_err(Fault::Other)?;
         self.check_context(history, &tokens).map_err(Fault::Other)?;
         if let Some(substitute) = decoded.substitute {
@@ -303,46 +298,6 @@ impl Model for Client {
 
     fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>> {
         Box::pin(self.answer_with_retries(history, watch))
-    }
-}
-
-/// Reports what an attempt used, however it ends: one that fails or is broken off is paid for too.
-struct Meter<'a> {
-    client: &'a Client,
-    history: &'a History,
-    decoder: Option<Box<dyn Decoder>>,
-    /// Streamed pieces, each about a token.
-    written: &'a Cell<u64>,
-    watch: Watch<'a>,
-}
-
-impl Meter<'_> {
-    fn decoder(&mut self) -> &mut dyn Decoder {
-        self.decoder.as_deref_mut().expect("an attempt is read before it is settled")
-    }
-
-    /// Returns the decoder, and the tokens of the model that wrote last.
-    fn settle(&mut self) -> Option<(Box<dyn Decoder>, Tokens)> {
-        let decoder = self.decoder.take()?;
-        let mut bills = decoder.bills();
-        bills.retain(|bill| bill.tokens.total() > 0);
-        if bills.is_empty() && self.written.get() > 0 {
-            let tokens =
-                Tokens { input: self.history.estimated_tokens(), output: self.written.get(), ..Tokens::default() };
-            bills.push(Bill { tokens, ..Bill::default() });
-        }
-        for Bill { model, tokens, dollars } in &bills {
-            let listed = || self.client.prices.request_cost(model.as_deref().unwrap_or(self.client.id()), tokens);
-            let cost = dollars.map_or_else(listed, |dollars| Cost { dollars, basis: Basis::Reported });
-            (self.watch)(Progress::Spent(Usage { tokens: *tokens, cost }));
-        }
-        Some((decoder, bills.last().map(|bill| bill.tokens).unwrap_or_default()))
-    }
-}
-
-impl Drop for Meter<'_> {
-    fn drop(&mut self) {
-        self.settle();
     }
 }
 

@@ -117,6 +117,7 @@ struct Assembly {
 
 impl Assembly {
     fn open(&mut self, index: u64, block: &Value, watch: Watch) {
+        watch(Progress::Writing);
         watch(Progress::Thinking(text(&block["thinking"])));
         watch(Progress::Text(text(&block["text"])));
         self.blocks.insert(index, (block.as_object().cloned().unwrap_or_default(), String::new()));
@@ -124,7 +125,9 @@ impl Assembly {
 
     fn extend(&mut self, index: u64, delta: &Value, watch: Watch) {
         let Some((block, input)) = self.blocks.get_mut(&index) else { return };
-        watch(Progress::Writing);
+        if delta["partial_json"].is_string() {
+            watch(Progress::Writing);
+        }
         watch(Progress::Thinking(text(&delta["thinking"])));
         watch(Progress::Text(text(&delta["text"])));
         input.push_str(text(&delta["partial_json"]));

@@ -6,6 +6,7 @@ mod error;
 mod history;
 pub(crate) mod http;
 mod messages;
+mod meter;
 mod prices;
 mod protocol;
 mod responses;

@@ -4,5 +4,6 @@ mod backlog;
 mod engine;
 mod real_mcp;
 mod real_sandbox;
+mod real_llama;
 mod support;
 mod tools;
