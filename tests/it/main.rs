@@ -2,8 +2,8 @@
 
 mod backlog;
 mod engine;
+mod real_llama;
 mod real_mcp;
 mod real_sandbox;
-mod real_llama;
 mod support;
 mod tools;

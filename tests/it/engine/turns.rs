@@ -68,7 +68,8 @@ fn reads_run_together_and_changes_wait_their_turn() {
     let calls = read(read(read(Reply::text(""))).and_call("bash", json!({"command": "echo new > a"})));
     let model = Model::strict(in_order([calls, Reply::text("Done.")]));
     let ran = exec(&world, &model, "openai", &["--json", "Go"]).exits(0);
-    let kinds = ran.stdout.lines().filter_map(|line| ["tool_use", "tool_result"].iter().position(|kind| line.contains(kind)));
+    let kinds =
+        ran.stdout.lines().filter_map(|line| ["tool_use", "tool_result"].iter().position(|kind| line.contains(kind)));
     assert_eq!(Vec::from_iter(kinds), [0, 0, 1, 1, 0, 1, 0, 1]);
     let results = model.requests()[1].results();
     assert!(results[1].contains("old") && results[3].contains("new"));
