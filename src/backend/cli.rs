@@ -1,13 +1,10 @@
 //! The values of `--cli`, and where their programs are.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::command::ShellCommand;
-use super::{Backend, Failure};
-use crate::llm::Prices;
+use super::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,7 +36,18 @@ impl Cli {
         self.find().is_ok()
     }
 
-    fn find(self) -> Result<PathBuf, Failure> {
+    pub(super) fn login_remedy(self) -> &'static str {
+        match self {
+            Self::Opencode => "check the provider's key, or run `opencode auth login`",
+            Self::Kilocode => "check the provider's key, or run `kilo auth login`",
+            Self::ClaudeCode => "check ANTHROPIC_API_KEY, or run `claude auth login`",
+            Self::Codex => "check the provider's key, or run `codex login`",
+            Self::Gemini => "check GEMINI_API_KEY, or run `gemini` once to log in",
+            Self::Builtin | Self::Command => "check the provider's key",
+        }
+    }
+
+    pub(super) fn find(self) -> Result<PathBuf, Failure> {
         let (programs, package): (&[&str], _) = match self {
             Self::Opencode => (&["opencode"], "opencode-ai"),
             Self::Kilocode => (&["kilo", "kilocode"], "@kilocode/cli"),
@@ -58,16 +66,5 @@ impl Cli {
                 programs[0]
             ))
         })
-    }
-}
-
-/// The backend for any `cli` but `builtin`. `prices` fill in where a CLI reports tokens but no cost.
-pub fn external(cli: Cli, agent_command: Option<&str>, _prices: Arc<Prices>) -> Result<Box<dyn Backend>, Failure> {
-    if cli != Cli::Command {
-        return Err(Failure::Unavailable(format!("{} cannot be driven yet", cli.find()?.display())));
-    }
-    match agent_command.filter(|script| !script.trim().is_empty()) {
-        Some(script) => Ok(Box::new(ShellCommand(script.to_owned()))),
-        None => Err(Failure::Unavailable("--cli command needs --agent-command 'SHELL COMMAND'".to_owned())),
     }
 }

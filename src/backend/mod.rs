@@ -1,9 +1,18 @@
 //! Runs a coding agent. Each kind implements [`Backend`], and one supervisor times, nudges and ends them all.
 
+mod acp;
 mod builtin;
+mod claude;
 mod cli;
+mod codex;
 mod command;
+mod conversation;
+mod external;
+mod gemini;
+mod json;
+mod ledger;
 mod lines;
+mod opencode;
 mod program;
 mod supervisor;
 
@@ -16,10 +25,12 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc;
 
 use crate::event::Events;
+use crate::llm;
 use crate::process::Family;
 
 pub use builtin::{Builtin, Connect};
-pub use cli::{Cli, external};
+pub use cli::Cli;
+pub use external::external;
 pub use supervisor::{Ending, Finish, Timeouts, supervise};
 
 /// One piece of work for an agent.
@@ -92,6 +103,17 @@ pub enum Failure {
     /// The program was ended by a signal that aidd did not send.
     #[error("the agent was ended by signal {0}")]
     Signalled(i32),
+}
+
+impl From<llm::Error> for Failure {
+    fn from(error: llm::Error) -> Self {
+        match error {
+            llm::Error::Permanent(message) => Self::Permanent(message),
+            llm::Error::Limited { message, resets_at } => Self::Limited { message, resets_at },
+            llm::Error::Outage(message) => Self::Outage(message),
+            other => Self::Provider(other.to_string()),
+        }
+    }
 }
 
 /// Which limits can be enforced on a backend, at least between iterations.

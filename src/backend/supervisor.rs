@@ -97,7 +97,7 @@ pub async fn supervise(
         }
     };
 
-    let ending = loop {
+    let mut ending = loop {
         tokio::select! {
             biased;
             () = cancel.soft.cancelled() => break Ending::Cancelled,
@@ -123,7 +123,10 @@ pub async fn supervise(
             biased;
             () = cancel.hard.cancelled() => {}
             () = sleep(STOP_GRACE) => {}
-            _ = &mut agent => {}
+            // An agent that fell silent to wait for its provider did not hang.
+            result = &mut agent => if let (Ending::Idle, Err(cause @ (Failure::Limited { .. } | Failure::Outage(_)))) = (&ending, result) {
+                ending = Ending::Failed(cause);
+            }
         }
     }
     drop(agent);

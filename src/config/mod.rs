@@ -23,3 +23,8 @@ pub enum Error {
     #[error("no home directory is known; set HOME or AIDD_HOME")]
     NoHome,
 }
+
+/// An environment variable of another program, for those who start that program and add to it.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}

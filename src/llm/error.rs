@@ -68,7 +68,7 @@ impl Error {
 
 /// An error as a server stated it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Complaint {
+pub(crate) struct Complaint {
     status: Option<u64>,
     message: String,
     /// The whole error, in lower case.

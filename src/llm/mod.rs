@@ -21,6 +21,7 @@ pub use error::Error;
 pub use history::{Call, CallResult, History, Image, Message, Prompt, Tool, Turn};
 pub use prices::Prices;
 pub use trace::Trace;
+pub(crate) use {error::Complaint, protocol::list, protocol::text};
 
 use crate::event::Usage;
 

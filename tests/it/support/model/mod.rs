@@ -9,6 +9,7 @@
 //! ```
 
 mod chat;
+mod gemini;
 mod messages;
 mod reply;
 mod request;
@@ -31,7 +32,7 @@ pub use reply::{Answer, Reply};
 pub use request::{Item, Request};
 
 /// To add a protocol, implement [`Protocol`] and list it here.
-const PROTOCOLS: &[&dyn Protocol] = &[&messages::Messages, &responses::Responses, &chat::Chat];
+const PROTOCOLS: &[&dyn Protocol] = &[&messages::Messages, &responses::Responses, &chat::Chat, &gemini::Gemini];
 
 pub trait Protocol: Sync {
     fn serves(&self, path: &str) -> bool;
