@@ -237,7 +237,8 @@ impl Acp {
     }
 
     fn count(&self, result: &Value, talk: &mut Conversation) {
-        let (used, mut total) = (tokens(&result["usage"], USAGE), talk.ledger.settled());
+        let (mut used, mut total) = (tokens(&result["usage"], USAGE), talk.ledger.settled());
+        used += Tokens { output: result["usage"]["thoughtTokens"].as_u64().unwrap_or_default(), ..Tokens::default() };
         match &self.agent {
             Agent::Opencode(feed) if feed.is_connected() => return,
             // Without the feed, the tokens are those of each turn's last request.
@@ -255,10 +256,9 @@ impl Acp {
     }
 }
 
-/// Gemini's error code is the HTTP status.
 fn failure(error: &Value, talk: &Conversation) -> Failure {
     let needs_login = error["code"] == AUTH_REQUIRED || error["data"]["errorName"] == "ProviderAuthError";
-    let status = if needs_login { Some(401) } else { error["code"].as_u64() };
+    let status = if needs_login { Some(401) } else { gemini::status(error) };
     let message = format!("{} {}", text(&error["message"]), text(&error["data"]["details"]));
     talk.classify(status, &error_body(&message))
 }

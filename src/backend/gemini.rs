@@ -31,6 +31,16 @@ pub fn took_retry(thought: &Value, talk: &mut Conversation) -> bool {
     true
 }
 
+/// The HTTP status of a failed turn. Gemini CLI gives it as the code, but says 500 for an unknown model or a spent quota.
+pub fn status(error: &Value) -> Option<u64> {
+    let message = text(&error["message"]).to_lowercase();
+    match error["code"].as_u64()? {
+        500 if message.contains("not found") => Some(404),
+        500 if message.contains("quota") || message.contains("exhausted") => Some(429),
+        code => Some(code),
+    }
+}
+
 /// The model that did all of a turn's work. The model `auto` may use several.
 pub fn only_model(result: &Value) -> Option<&str> {
     match list(&result["_meta"]["quota"]["model_usage"]) {
