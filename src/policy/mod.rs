@@ -40,7 +40,10 @@ pub enum Action<'a> {
 pub enum Denial {
     #[error("Denied by the rule `{0}`. Do not try to get around it.")]
     Rule(String),
-    #[error("Denied: the command could not be parsed, so the deny rules cannot be checked. Write it more simply.")]
+    #[error(
+        "Denied: the command could not be parsed, so the deny rules cannot be checked. Check its quoting, \
+        or split it up; put nothing after the opening of a here-document."
+    )]
     Unparsed,
     #[error("Denied: this needs approval and nobody can be asked. The user can pass {0} or add an `allow` rule.")]
     Unattended(&'static str),

@@ -15,6 +15,8 @@ const PLAIN: &str = "program list pipeline subshell negated_command command comm
 /// How deep scripts within scripts are followed, and how far into a wrapper's arguments a command is looked for.
 const MAX_NESTING: usize = 4;
 const MAX_WRAPPER_WORDS: usize = 16;
+/// A command's words hold those of the commands within it, so deep nesting multiplies the text.
+const MAX_TEXT_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub struct Script {
@@ -23,6 +25,7 @@ pub struct Script {
     /// The targets of redirections.
     pub writes: Vec<String>,
     reads: Vec<String>,
+    text_bytes: usize,
     /// Whether the commands tell the whole story: no assignments, functions, loops or the like.
     pub is_plain: bool,
     pub is_broken: bool,
@@ -67,7 +70,14 @@ impl Script {
         let mut last_command = None;
         while let Some(node) = pending.pop() {
             self.is_plain &= PLAIN.split_whitespace().any(|kind| kind == node.kind());
+            if matches!(node.kind(), "command" | "declaration_command" | "unset_command" | "file_redirect") {
+                self.text_bytes += node.byte_range().len();
+            }
             match node.kind() {
+                _ if self.text_bytes > MAX_TEXT_BYTES => {
+                    self.is_broken = true;
+                    return;
+                }
                 "command" => {
                     let name = node.child_by_field_name("name").map(|name| unquote(name, line));
                     last_command = Some(self.commands.len());

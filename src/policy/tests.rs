@@ -44,6 +44,33 @@ fn a_deny_rule_sees_through_the_ways_to_write_a_command() {
 }
 
 #[test]
+fn everyday_shell_is_understood() {
+    let policy = policy(&[], &["bash(git push*)", "read_file(.env*)"], Mode::AllowAll);
+    for line in [
+        "cat > a.py <<'E'\nprint(\"it's\", `x`)\nE\npython3 a.py && echo ok",
+        "cat <<E | tee a >/dev/null\n$HOME\nE",
+        "python3 - 2>&1 <<'E' | tail -n 5\nprint(1)\nE",
+        "mkdir -p a && cat > a/b <<'E' && ls\nx\nE",
+        "git commit -m \"$(cat <<'E'\nSubject\n\nIt's (done).\nE\n)\"",
+        "for f in src/*.{rs,md}; do [[ $f =~ ^a.*$ ]] && echo \"${f%.*}\" $((1+2)); done",
+        "case $1 in a|b) ls;; *) exit 1;; esac",
+        "while IFS= read -r l; do printf '%s\\n' \"$l\"; done < <(ls) &> log",
+        "a=(1 2); echo ${#a[@]} ${a[0]:-x}; grep -E 'a|b' f <<< x; sed -i 's/a\\/b/c/' f",
+        "npm start > log 2>&1 & sleep 1; kill %1 $!",
+        "find . -name '*.rs' -not \\( -path a \\) -exec wc -l {} + | awk '{print $1}'",
+        "time cargo test -- --nocapture |& grep process.env; ! test -f a",
+    ] {
+        assert!(runs(&policy, line), "{line}");
+    }
+}
+
+#[test]
+fn endless_nesting_is_refused() {
+    let line = format!("{}ls{}", "ls $(".repeat(20_000), ")".repeat(20_000));
+    assert_eq!(policy(&[], &["bash(rm *)"], Mode::AllowAll).check("bash", Action::Run(&line)), Err(Denial::Unparsed));
+}
+
+#[test]
 fn an_allow_rule_covers_only_what_it_names() {
     let policy = policy(&["bash(git status*)", "bash(npm test:*)", "bash(wc -l)"], &[], Mode::Balanced);
     for line in

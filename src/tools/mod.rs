@@ -113,6 +113,7 @@ pub struct Toolbox {
 
 impl Toolbox {
     /// Starts the MCP servers. One that fails is reported as a warning and left out.
+    /// A repository's server can raise a question, so `approvals` must be answered meanwhile.
     pub async fn open(options: Options, events: Events) -> Self {
         let workspace = real_path(&options.workspace);
         let confinement = options.confinement.for_workspace(&workspace);

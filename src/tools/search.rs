@@ -111,8 +111,9 @@ impl Walk {
     fn run<V: FnMut(&Path, &Path) -> String + Send>(&self, new_visit: impl Fn() -> V) -> String {
         let found = Mutex::new(Found::default());
         let mut walk = WalkBuilder::new(&self.start.real);
+        // In a repository, ignore files above its top do not count. Outside one, a `.gitignore` still does.
         walk.hidden(false)
-            .require_git(false)
+            .require_git(self.start.root.ancestors().any(|folder| folder.join(".git").exists()))
             .current_dir(&self.start.root)
             .filter_entry(|entry| entry.file_name() != ".git");
         walk.build_parallel().run(|| {

@@ -23,7 +23,7 @@ pub const GRACE: Duration = Duration::from_millis(500);
 /// Linux takes no longer argument.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 
-const SANDBOX_HINT: &str = "[If the sandbox refused this: commands can write only to the project, $TMPDIR or /tmp and \
+const SANDBOX_HINT: &str = "[If the sandbox refused this: commands can write only to the project, ${TMPDIR:-/tmp} and \
     package caches, and cannot read credentials. Install into the project, for example in a venv. Only the user can \
     widen it, with sandbox_write or --no-sandbox.]";
 

@@ -61,7 +61,11 @@ impl Skills {
                 continue;
             }
             let text = match files::read_text(&file) {
-                Ok(text) => text.unwrap_or_default(),
+                Ok(Some(text)) if !text.trim().is_empty() => text,
+                Ok(_) => {
+                    events.warn(format!("{} is left out: it is empty", file.display()));
+                    continue;
+                }
                 Err(error) => {
                     events.warn(format!("a skill is left out: {error}"));
                     continue;
@@ -104,7 +108,8 @@ fn skill_files(root: &Path) -> Vec<PathBuf> {
 
 /// Without front matter, a skill is named after its folder and described by its first line.
 fn parse(text: &str, folder_name: &str, folder: Option<PathBuf>) -> (String, Skill) {
-    let lines: Vec<_> = text.trim().lines().collect();
+    let text = anstream::adapter::strip_str(text).to_string().replace("\r\n", "\n");
+    let lines: Vec<_> = text.trim().split(['\n', '\r']).collect();
     let is_fence = |line: &&str| line.trim() == "---";
     let (front, body) = match lines.split_first() {
         Some((first, rest)) if is_fence(first) => {

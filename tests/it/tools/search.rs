@@ -29,6 +29,7 @@ async fn glob_lists_files_in_order_without_the_ignored() {
 async fn grep_finds_lines() {
     let world = project();
     world.commit();
+    world.write("../.gitignore", "*");
     let tools = Tools::open(&world).await;
     let grep = async |arguments| tools.call("grep", arguments).await.ok();
     assert_eq!(grep(json!({"pattern": "needle|refs/heads"})).await, ".hidden.md:1:needle\nsrc/deep/a.rs:1:needle\n");

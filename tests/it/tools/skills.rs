@@ -34,7 +34,8 @@ fn skill_files_are_read_as_people_write_them() {
         "\u{FEFF}\r\n--- \r\nName: \"a1\"\r\ndescription: >\r\n  Two\r\n  lines\r\n---\r\nBody",
     );
     world.write(".aidd/skills/b/skill.md", "\n# Plain text\nBody");
-    world.write(".aidd/skills/c/SKILL.md", "---\ndescription: Use when: needed\n---\nBody");
+    world.write(".aidd/skills/c/SKILL.md", "---\rdescription: Use when: needed\r---\rBody");
+    world.write(".aidd/skills/empty/SKILL.md", "\n");
     world.write(".aidd/skills/d/SKILL.md", b"caf\xE9");
     world.write("../scratch/SKILL.md", "Private");
     world.sh(r#"ln -s "$SCRATCH" .aidd/skills/e"#);
