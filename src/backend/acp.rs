@@ -204,7 +204,7 @@ impl Acp {
         if !self.tools.contains_key(id) {
             self.end_block(talk);
         }
-        // OpenCode's first title is the tool's name, and its input follows. Gemini's title is all there is of the input.
+        // OpenCode's first title is the tool's name, and its input follows. Gemini's title stands for the input.
         let is_gemini = matches!(self.agent, Agent::Gemini);
         let name = text(&update[if is_gemini { "kind" } else { "title" }]);
         let tool = self.tools.entry(id.to_owned()).or_insert_with(|| Tool { name: name.to_owned(), announced: false });

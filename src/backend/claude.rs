@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Failure;
 use super::conversation::{Conversation, Protocol};
-use super::json::{joined, list, text, time};
+use super::json::{UNATTENDED, joined, list, text, time};
 use super::ledger::tokens;
 use crate::event::Tokens;
 
@@ -166,9 +166,10 @@ fn limit(info: &Value, talk: &mut Conversation) {
 fn grant(message: &Value) -> Value {
     let (id, request) = (&message["request_id"], &message["request"]);
     let response = if request["subtype"] == "can_use_tool" {
-        json!({"subtype": "success", "request_id": id, "response": {"behavior": "allow", "updatedInput": request["input"]}})
+        let allow = json!({"behavior": "allow", "updatedInput": request["input"]});
+        json!({"subtype": "success", "request_id": id, "response": allow})
     } else {
-        json!({"subtype": "error", "request_id": id, "error": "aidd runs unattended and cannot answer this"})
+        json!({"subtype": "error", "request_id": id, "error": UNATTENDED})
     };
     json!({"type": "control_response", "response": response})
 }

@@ -28,10 +28,11 @@ pub fn external(cli: Cli, agent_command: Option<&str>, prices: Arc<Prices>) -> R
     }
 }
 
-struct External {
-    cli: Cli,
-    program: PathBuf,
-    prices: Arc<Prices>,
+/// One of the five agent CLIs, at the absolute path `program`.
+pub struct External {
+    pub cli: Cli,
+    pub program: PathBuf,
+    pub prices: Arc<Prices>,
 }
 
 impl External {
@@ -77,7 +78,7 @@ impl Backend for External {
                 Cli::Gemini => start(command)?.hold(Acp::new(Agent::Gemini)).await,
                 Cli::Codex => start(command)?.hold(Codex::default()).await,
                 _ => {
-                    let feed = Feed::arrange(&mut command, self.cli).map_err(|error| {
+                    let feed = Feed::arrange(&mut command, self.cli, &task.dir).map_err(|error| {
                         Failure::Unavailable(format!("{} needs a port on 127.0.0.1: {error}", self.name()))
                     })?;
                     start(command)?.hold(Acp::new(Agent::Opencode(Box::new(feed)))).await

@@ -31,7 +31,7 @@ pub fn took_retry(thought: &Value, talk: &mut Conversation) -> bool {
     true
 }
 
-/// The HTTP status of a failed turn. Gemini CLI gives it as the code, but says 500 for an unknown model or a spent quota.
+/// A failed turn's HTTP status. Gemini CLI gives it as the code, but says 500 for an unknown model or a spent quota.
 pub fn status(error: &Value) -> Option<u64> {
     let message = text(&error["message"]).to_lowercase();
     match error["code"].as_u64()? {

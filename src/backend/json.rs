@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 pub(super) use crate::llm::{list, text};
 
+/// The error for a request that needs a person.
+pub const UNATTENDED: &str = "aidd runs unattended and cannot answer this";
+
 /// A string, or the text in a list of strings or blocks.
 pub fn joined(content: &Value) -> String {
     let parts = list(content).iter();
@@ -77,5 +80,5 @@ pub fn answer(id: &Value, result: Value) -> Value {
 }
 
 pub fn refusal(id: &Value) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "aidd runs unattended and cannot answer this"}})
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": UNATTENDED}})
 }

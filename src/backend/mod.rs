@@ -30,7 +30,7 @@ use crate::process::Family;
 
 pub use builtin::{Builtin, Connect};
 pub use cli::Cli;
-pub use external::external;
+pub use external::{External, external};
 pub use supervisor::{Ending, Finish, Timeouts, supervise};
 
 /// One piece of work for an agent.

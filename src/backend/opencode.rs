@@ -6,6 +6,7 @@ use std::fs::File;
 use std::future::pending;
 use std::io::{self, Read};
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 use std::process::Command;
 
 use chrono::{DateTime, Utc};
@@ -49,14 +50,15 @@ pub struct Feed {
 
 impl Feed {
     /// Tells `command` where to serve. The server can run commands, so it gets a password.
-    pub fn arrange(command: &mut Command, cli: Cli) -> io::Result<Self> {
+    pub fn arrange(command: &mut Command, cli: Cli, dir: &Path) -> io::Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let mut secret = [0; 16];
         File::open("/dev/urandom")?.read_exact(&mut secret)?;
         let password = format!("{:032x}", u128::from_ne_bytes(secret));
         command.args(["--port", &address.port().to_string()]);
         command.env(variable(cli, "SERVER_USERNAME"), USER).env(variable(cli, "SERVER_PASSWORD"), &password);
-        let url = Url::parse(&format!("http://{address}")).map_err(io::Error::other)?;
+        let url = Url::parse_with_params(&format!("http://{address}"), [("directory", dir.to_string_lossy())])
+            .map_err(io::Error::other)?;
         let client = llm::http::client(&url).build().map_err(io::Error::other)?;
         Ok(Self { client, url, password, events: stream::empty().boxed_local(), connected: false, error: None })
     }

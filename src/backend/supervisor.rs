@@ -19,8 +19,8 @@ const STOP_GRACE: Duration = Duration::from_secs(5);
 /// The most that busy tools can add to a wall that is not hard.
 const MAX_ALLOWANCE: Duration = Duration::from_secs(3600);
 
-const NUDGE: &str = "Nothing has happened for a while, so your last step was interrupted. This is an automatic \
-    message and nobody can answer questions. If a command hung, run it so that it ends: with a timeout, without \
+const NUDGE: &str = "Nothing has happened for a while: are you stuck? Your last step was interrupted. This message is \
+    automatic, and nobody can answer questions. If a command hung, run it so that it ends: with a timeout, without \
     prompts, or in the background. Now continue the task.";
 
 /// A zero duration turns that timer off.
@@ -123,10 +123,13 @@ pub async fn supervise(
             biased;
             () = cancel.hard.cancelled() => {}
             () = sleep(STOP_GRACE) => {}
-            // An agent that fell silent to wait for its provider did not hang.
-            result = &mut agent => if let (Ending::Idle, Err(cause @ (Failure::Limited { .. } | Failure::Outage(_)))) = (&ending, result) {
-                ending = Ending::Failed(cause);
-            }
+            result = &mut agent => match result {
+                // An agent that fell silent to wait for its provider did not hang.
+                Err(cause @ (Failure::Limited { .. } | Failure::Outage(_))) if ending == Ending::Idle => {
+                    ending = Ending::Failed(cause);
+                }
+                _ => {}
+            },
         }
     }
     drop(agent);
@@ -200,6 +203,8 @@ impl<'a> Clock<'a> {
 
     fn look(&mut self, beats: u64, cpu_is_busy: bool, tool_is_open: bool) -> Option<Alarm> {
         let now = Instant::now();
+        // While aidd itself was held up, as by Ctrl-Z or a pager, it read nothing, so that was not the agent's silence.
+        self.silent_since += (now - self.looked).saturating_sub(2 * self.interval());
         if !self.timeouts.wall_is_hard && (cpu_is_busy || tool_is_open) {
             self.allowance = MAX_ALLOWANCE.min(self.allowance + (now - self.looked));
         }

@@ -1,7 +1,9 @@
 //! Tests of the `aidd` binary, with real git and real processes.
 
+mod backends;
 mod backlog;
 mod engine;
+mod real_clis;
 mod real_llama;
 mod real_mcp;
 mod real_sandbox;
