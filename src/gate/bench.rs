@@ -104,7 +104,12 @@ impl Bench {
                     report.state = CheckState::Unrunnable;
                     report.output += &format!("aidd: {reason}\n");
                 }
-                None => report.output += &format!("aidd: the check ended with {status}\n"),
+                None => {
+                    if unrunnable::is_not_there_yet(&report.output) {
+                        report.reach = Reach::NoTests;
+                    }
+                    report.output += &format!("aidd: the check ended with {status}\n");
+                }
             },
             None => {
                 (report.timed_out, report.reach) = (true, Reach::Partial);
@@ -122,8 +127,7 @@ impl Bench {
                 return Ok(Some("this is not valid shell".to_owned()));
             }
         }
-        let ran_tests = report.names().next().is_some();
-        Ok(if ran_tests { None } else { unrunnable::reason(&report.command, &report.output, &self.dir) })
+        Ok(unrunnable::reason(report, &self.dir))
     }
 
     /// Feeds the command's output to `reader`. There is no status after a timeout.

@@ -65,7 +65,8 @@ pub fn added_passing(before: &Report, after: &Report) -> usize {
     let pair = Pair::new(before, after);
     let added = |name| {
         let (old, new) = (pair.old(name), after.tally(name));
-        new.passed.saturating_sub(old.passed.saturating_add(old.failed).saturating_add(old.skipped)) as usize
+        let all = |tally: Tally| tally.passed.saturating_add(tally.failed).saturating_add(tally.skipped);
+        new.passed.saturating_sub(old.passed).min(all(new).saturating_sub(all(old))) as usize
     };
     after.names().filter(|name| !pair.newly_reached(name)).map(added).sum()
 }
@@ -79,6 +80,8 @@ struct Pair<'a> {
     /// Whether something that failed before no longer does, which can let more tests run.
     way_cleared: bool,
     old_suites: BTreeSet<&'a str>,
+    /// Whether the check was red without naming its failures, so that naming them is progress.
+    was_silent: bool,
 }
 
 impl<'a> Pair<'a> {
@@ -87,7 +90,8 @@ impl<'a> Pair<'a> {
         let repaired = before.names().any(|name| after.tally(name).failed < before.tally(name).failed);
         let old_suites = before.names().map(suite).collect();
         let way_cleared = !before.state.is_green() && (repaired || totals[0].failed == 0);
-        Self { before, after, totals, moved: moved(before, after), way_cleared, old_suites }
+        let was_silent = before.gives_no_signal() && totals[0] == Tally::default();
+        Self { before, after, totals, moved: moved(before, after), way_cleared, old_suites, was_silent }
     }
 
     fn old(&self, name: &str) -> Tally {
@@ -104,7 +108,7 @@ impl<'a> Pair<'a> {
         let regrouped = is_group && new == Tally::default() && self.totals[1].passed >= self.totals[0].passed;
         let (kind, count) = match (old.passed.saturating_sub(new.passed), new.failed.saturating_sub(old.failed)) {
             (0, 0) => return None,
-            (0, _) if self.newly_reached(name) => return None,
+            (0, _) if self.was_silent || self.newly_reached(name) => return None,
             (0, failing) => (Kind::AddedFailing, failing),
             (lost, 0) if new.skipped > old.skipped => (Kind::Skipped, lost),
             (_, 0) if regrouped => return None,

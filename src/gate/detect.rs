@@ -117,3 +117,38 @@ impl Project<'_> {
         ["test", "check", "tests"].into_iter().find(defines).map(|target| format!("make -k {target}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn manifests_give_checks() {
+        let node = ("package.json", "\u{feff}{\"scripts\": {\"test\": \"node --test\"}}");
+        let placeholder = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
+        let unittest = ("tests/test_a.py", "import unittest\nclass A(unittest.TestCase): pass");
+        let make = ("Makefile", "test := x\r\n.PHONY: test\r\nall check: app\r\n\t./test: x\r\n");
+        let cases: [(&[(&str, &str)], &[&str]); 12] = [
+            (&[], &[]),
+            (&[("Cargo.toml", "[package]"), make], &["cargo test --no-fail-fast"]),
+            (&[("Cargo.toml", "[workspace]"), node], &["cargo test --workspace --no-fail-fast", "npm test"]),
+            (&[node, ("pnpm-lock.yaml", "")], &["pnpm test"]),
+            (
+                &[("package.json", r#"{"packageManager": "yarn@4.1.0", "scripts": {"test": "vitest"}}"#)],
+                &["CI=true yarn test"],
+            ),
+            (&[placeholder], &[]),
+            (&[("package.json", "{"), make], &["make -k check"]),
+            (&[("pyproject.toml", ""), ("uv.lock", "")], &["uv run python -m pytest"]),
+            (&[("pyproject.toml", ""), unittest], &["python3 -m unittest discover -v -s tests"]),
+            (&[("pyproject.toml", "[tool.pytest]"), unittest], &["python3 -m pytest"]),
+            (&[("requirements.txt", "mkdocs"), ("go.mod", "")], &["go test -v ./..."]),
+            (&[("Makefile", "all:\n\techo test: x\n")], &[]),
+        ];
+        for (project, checks) in cases {
+            let dir = tempfile::tempdir().unwrap();
+            project.iter().for_each(|(name, text)| files::write_atomic(&dir.path().join(name), text).unwrap());
+            assert_eq!(detect_checks(dir.path()), checks, "{project:?}");
+        }
+    }
+}

@@ -4,10 +4,14 @@ mod bench;
 mod compare;
 mod detect;
 mod excerpt;
+#[cfg(test)]
+mod real;
 mod report;
 mod runners;
 mod script;
 pub mod tamper;
+#[cfg(test)]
+mod tests;
 mod unrunnable;
 
 pub use bench::{Bench, Error, Prepare, timeout};

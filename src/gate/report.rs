@@ -48,7 +48,7 @@ impl Tally {
 pub enum Reach {
     #[default]
     Whole,
-    /// It found no tests to run.
+    /// It found no tests, or the check names a file that the project does not have yet.
     NoTests,
     /// A failure kept some tests from running.
     Partial,
@@ -75,7 +75,7 @@ pub struct Report {
 impl Report {
     /// Whether the check is red in a way that would hide any further damage.
     ///
-    /// A runner that only complains of having no tests yet hides nothing.
+    /// One that has nothing to run yet hides nothing, since any other way of being red is a regression.
     pub fn gives_no_signal(&self) -> bool {
         let total = self.total();
         let nothing_ran = total.passed == 0 && self.reach >= Reach::Partial;
@@ -122,7 +122,7 @@ impl Report {
             }
         }
         for (name, first) in self.counts {
-            let second = retry.counts.entry(name).or_insert(first);
+            let second = retry.counts.entry(name).or_default();
             (second.passed, second.failed) = (second.passed.max(first.passed), second.failed.min(first.failed));
         }
         // Different tests failed in each run, and none in both.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::report::Report;
 use super::script::SHELL_NAME;
 use crate::files;
 
@@ -11,13 +12,35 @@ const TOOLCHAINS: &str = "bash bun bundle cargo cc clang cmake curl deno docker 
 
 const MANIFESTS: [&str; 3] = ["Cargo.toml", "package.json", "pyproject.toml"];
 
-/// Why a red check that named no tests cannot run, if that is so.
-pub fn reason(command: &str, output: &str, dir: &Path) -> Option<String> {
+/// Why a red check cannot run, if that is so.
+pub fn reason(report: &Report, dir: &Path) -> Option<String> {
+    let Report { command, output, .. } = report;
     if is_sentence(command) {
         return Some("this is a sentence, not a shell command".to_owned());
     }
-    let tool = output.lines().find_map(|line| missing_tool(line, command, dir))?;
+    // Once tests run, a missing program is their failure, unless the command itself calls it.
+    let ran_tests = report.names().next().is_some();
+    let mut lines = output.lines().filter(|line| !ran_tests || line.starts_with(SHELL_NAME));
+    let tool = lines.find_map(|line| missing_tool(line, command, dir))?;
     Some(format!("`{tool}` is not installed on this machine"))
+}
+
+/// Whether a check failed at once, for want of a script, a program or a manifest that the project has yet to get.
+pub fn is_not_there_yet(output: &str) -> bool {
+    const NO_MANIFEST: [&str; 6] = [
+        "could not find `Cargo.toml`",
+        "does not contain main module",
+        "go.mod file not found",
+        "code ENOENT",
+        "Missing script: ",
+        "no makefile found",
+    ];
+    let first = output.lines().next().unwrap_or_default();
+    let speaker = first.split(':').next().and_then(|speaker| speaker.rsplit('/').next()).unwrap_or_default();
+    let is_launcher = [SHELL_NAME, "sh", "bash"].contains(&speaker) || speaker.starts_with("python");
+    (is_launcher && (first.contains("No such file") || first.ends_with(": not found")))
+        || (first.contains("No rule to make target") && !first.contains("needed by"))
+        || NO_MANIFEST.iter().any(|sign| first.contains(sign))
 }
 
 /// Whether it is worth asking the shell about the command's syntax.

@@ -36,10 +36,10 @@ impl Runner for Cargo {
             self.stopped = true;
         } else if line == "failures:" || line == "successes:" {
             self.section = Section::Captured;
-        } else if self.section == Section::Tests
-            && let Some(state) = self.read_test(line)
-        {
-            return Line::of(state);
+        } else if self.section == Section::Tests {
+            // With no target named, "running 3 tests" may have come from some other runner.
+            let other = if self.target.is_some() { Line::Kept } else { Line::Foreign };
+            return self.read_test(line).map_or(other, Line::of);
         }
         Line::Kept
     }

@@ -10,14 +10,17 @@ pub struct JavaScript {
     nesting: Nesting,
     /// Whether node is listing its failures again.
     repeating: bool,
-    after_location: bool,
 }
 
 impl Runner for JavaScript {
     fn read(&mut self, line: &str, results: &mut Results) -> Line<'_> {
         let text = line.trim_start();
         let indent = line.len() - text.len();
-        let is_repeat = std::mem::replace(&mut self.after_location, line.starts_with("test at ")) || self.repeating;
+        let goes_on = indent > 0 || line.is_empty() || line.starts_with(['✖', '⚠']) || line.starts_with("test at ");
+        self.repeating = line == "✖ failing tests:" || (self.repeating && goes_on);
+        if self.repeating {
+            return Line::Kept;
+        }
         let Some((first, rest)) = text.split_once(' ') else { return Line::Foreign };
         let state = match first {
             "✔" => TestState::Passed,
@@ -32,11 +35,10 @@ impl Runner for JavaScript {
                 return Line::Foreign;
             }
         };
-        self.repeating = rest == "failing tests:" || (self.repeating && state == TestState::Failed);
+
         let (rest, state) = rest.rfind("ms) # ").map_or((rest, state), |at| (&rest[..at + 3], TestState::Skipped));
         // Mocha has the same marks, with whole milliseconds on slow tests only.
         match split_timing(rest).filter(|(_, time)| time.contains('.')) {
-            Some(_) if is_repeat && state != TestState::Passed => Line::Kept,
             Some((name, _)) => {
                 results.add(&self.nesting.close(indent, name), state);
                 Line::of(state)

@@ -9,12 +9,17 @@ use super::TestState;
 use super::results::Results;
 use crate::files;
 
+/// The parser recurses, so deeper nesting could overflow the stack.
+const DEEPEST: usize = 100;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     File(#[from] files::Error),
     #[error("it is not valid XML: {0}")]
     Xml(#[from] roxmltree::Error),
+    #[error("its elements are nested more than {DEEPEST} deep")]
+    TooDeep,
 }
 
 /// Replaces the tests in `results` with those in a file, or in the files of a folder, if there are any.
@@ -26,6 +31,9 @@ pub fn read(path: &Path, results: &mut Results) -> Result<(), Error> {
     for path in paths.filter(|path| path.is_file()) {
         let bytes = files::read(&path)?.unwrap_or_default();
         let text = encoding_rs::UTF_8.decode(&bytes).0;
+        if depth(&text) > DEEPEST {
+            return Err(Error::TooDeep);
+        }
         let document = Document::parse(text.trim_start())?;
         cases.extend(document.descendants().filter(|node| node.has_tag_name("testcase")).map(case));
     }
@@ -35,6 +43,22 @@ pub fn read(path: &Path, results: &mut Results) -> Result<(), Error> {
         cases.iter().for_each(|(name, state)| results.add(&crate::plain::plain(name), *state));
     }
     Ok(())
+}
+
+fn depth(xml: &str) -> usize {
+    let markup = xml.split("<![CDATA[").enumerate().map(|(index, part)| match part.split_once("]]>") {
+        Some((_data, rest)) if index > 0 => rest,
+        _ => part,
+    });
+    let depths = markup.flat_map(|part| part.split('<').skip(1)).scan(0usize, |depth, tag| {
+        if tag.starts_with('/') {
+            *depth = depth.saturating_sub(1);
+        } else if !tag.starts_with(['?', '!']) && !tag.contains("/>") {
+            *depth += 1;
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 fn case(case: Node) -> (String, TestState) {

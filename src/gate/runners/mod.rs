@@ -8,6 +8,8 @@ mod nextest;
 mod pytest;
 mod results;
 mod tap;
+#[cfg(test)]
+mod tests;
 mod unittest;
 
 use std::path::Path;
@@ -61,9 +63,9 @@ impl Reader {
             Box::new(cargo::Cargo::default()),
             Box::new(pytest::Pytest::default()),
             Box::new(go::Go::default()),
+            Box::new(javascript::JavaScript::default()),
             Box::new(tap::Tap::default()),
             Box::new(unittest::Unittest::default()),
-            Box::new(javascript::JavaScript::default()),
         ];
         Self { line: Vec::new(), runners, results: Results::new(dir), excerpt: Excerpt::default() }
     }

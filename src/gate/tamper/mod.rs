@@ -7,6 +7,8 @@ mod manifests;
 mod parts;
 mod paths;
 mod rust;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -1,0 +1,5 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="1" failures="1" skipped="1" tests="7" time="0.102" timestamp="2027-01-02T08:30:32.753148+00:00"><testcase classname="tests.test_calc" name="test_adds" time="0.001" /><testcase classname="tests.test_calc" name="test_breaks" time="0.001"><failure message="assert (1 + 1) == 3">tests/test_calc.py:5: in test_breaks
+    assert 1 + 1 == 3
+E   assert (1 + 1) == 3</failure></testcase><testcase classname="tests.test_calc" name="test_waits" time="0.000"><skipped type="pytest.skip" message="slow">/project/tests/test_calc.py:6: slow</skipped></testcase><testcase classname="tests.test_calc" name="test_words[a - b]" time="0.001" /><testcase classname="tests.test_calc" name="test_words[[x] y]" time="0.000" /><testcase classname="tests.test_text.TestText" name="test_upper" time="0.000" /><testcase classname="tests.test_text.TestText" name="test_teardown" time="0.009"><error message="failed on teardown with &quot;OSError&quot;">tests/test_text.py:5: in leaky
+    raise OSError
+E   OSError</error></testcase></testsuite></testsuites>
