@@ -106,7 +106,7 @@ impl Bench {
                 }
                 None => {
                     if unrunnable::is_not_there_yet(&report.output) {
-                        report.reach = Reach::NoTests;
+                        report.reach = report.reach.max(Reach::NoTests);
                     }
                     report.output += &format!("aidd: the check ended with {status}\n");
                 }

@@ -128,7 +128,8 @@ mod tests {
         let placeholder = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
         let unittest = ("tests/test_a.py", "import unittest\nclass A(unittest.TestCase): pass");
         let make = ("Makefile", "test := x\r\n.PHONY: test\r\nall check: app\r\n\t./test: x\r\n");
-        let cases: [(&[(&str, &str)], &[&str]); 12] = [
+        type Files<'a> = &'a [(&'a str, &'a str)];
+        let cases: [(Files, &[&str]); 12] = [
             (&[], &[]),
             (&[("Cargo.toml", "[package]"), make], &["cargo test --no-fail-fast"]),
             (&[("Cargo.toml", "[workspace]"), node], &["cargo test --workspace --no-fail-fast", "npm test"]),

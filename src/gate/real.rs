@@ -18,7 +18,8 @@ struct Language {
 impl Language {
     async fn judge(&self, commands: &[&str]) {
         let project = Project::new();
-        assert!(!project.run(commands[0]).await.gives_no_signal(), "in an empty project");
+        let empty = project.run(commands[0]).await;
+        assert!(self.files.is_empty() || !empty.gives_no_signal(), "{empty:#?}");
         self.files.iter().for_each(|(name, text)| project.write(name, text));
         let test = |name, value| self.test.replace("NAME", name).replace("VALUE", value);
         let write = |path, tests: &str| {

@@ -27,9 +27,8 @@ pub fn reason(report: &Report, dir: &Path) -> Option<String> {
 
 /// Whether a check failed at once, for want of a script, a program or a manifest that the project has yet to get.
 pub fn is_not_there_yet(output: &str) -> bool {
-    const NO_MANIFEST: [&str; 6] = [
+    const NO_MANIFEST: [&str; 5] = [
         "could not find `Cargo.toml`",
-        "does not contain main module",
         "go.mod file not found",
         "code ENOENT",
         "Missing script: ",

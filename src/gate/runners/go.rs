@@ -64,6 +64,10 @@ impl Runner for Go {
 impl Go {
     fn end_package(&mut self, failed: bool, rest: &str, results: &mut Results) {
         let package = rest.split(['\t', ' ']).next().unwrap_or_default();
+        if package.starts_with("./") && rest.ends_with("[setup failed]") {
+            // A pattern that leads to no package.
+            return results.reached(Reach::NoTests);
+        }
         let unexplained = failed && self.batch.tally().failed == 0;
         if unexplained {
             results.reached(Reach::Partial);

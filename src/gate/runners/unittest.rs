@@ -18,6 +18,9 @@ impl Runner for Unittest {
             self.batch.set(&name, TestState::Failed);
             return Line::Kept;
         }
+        if line.starts_with("ImportError: Start directory is not importable") {
+            results.reached(Reach::NoTests);
+        }
         if let Some((count, _)) = line.strip_prefix("Ran ").and_then(|rest| rest.split_once(" test")) {
             self.ran = count.parse().ok();
         } else if let Some(ran) =
