@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
+use crate::files;
+
 /// The shell's `$0`, which starts its own messages and tells them from those of scripts that it runs.
 pub const SHELL_NAME: &str = "aidd-check";
 
@@ -29,7 +31,10 @@ pub fn for_check(command: &str, dir: &Path) -> String {
         return command.to_owned();
     }
     let runs = |program: &str| command.split([' ', ';', '&', '(', '\n']).any(|word| word == program);
-    let go = command.contains("go test") || (runs("make") && dir.join("go.mod").exists());
+    // Many Makefiles hand `$(GOFLAGS)` to `go build`, which would refuse a test's flag.
+    let ignores_flags =
+        || matches!(files::read_text(&dir.join("Makefile")), Ok(Some(text)) if !text.contains("GOFLAGS"));
+    let go = command.contains("go test") || (runs("make") && dir.join("go.mod").exists() && ignores_flags());
     let cargo = runs("cargo") && !command.contains("fail-fast") && !command.contains("--max-fail");
     format!("{PYTEST}{}{}\n{command}", if go { GO } else { "" }, if cargo { CARGO } else { "" })
 }

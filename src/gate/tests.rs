@@ -56,7 +56,10 @@ impl Project {
 #[tokio::test]
 async fn unrunnable_checks_are_told_from_unbuilt_work() {
     let project = Project::new();
-    project.write("pyproject.toml", "[project.scripts]\nown-program = \"app:main\"\n");
+    project.write(
+        "pyproject.toml",
+        "[project.scripts]\nown-program = \"app:main\"\n[deps]\nno-such-tool-here = \"^1.2\"\n",
+    );
     project.write("lib.sh", "");
     project.write("calls.sh", "greet_someone");
     for command in [

@@ -89,15 +89,14 @@ fn may_come_from_project(tool: &str, command: &str, dir: &Path) -> bool {
             .split([';', '&', '(', '{', '\n'])
             .any(|part| matches!(part.split_whitespace().next(), Some("." | "source")));
     let installs = command.contains(" install ");
-    let declarations = [
-        format!("name = \"{tool}\""),
-        format!("\n{tool} = \""),
-        format!("\"{tool}\": \""),
-        format!("\"name\": \"{tool}\""),
-    ];
     let declares = |manifest: &&str| {
         let text = files::read_text(&dir.join(manifest)).ok().flatten().unwrap_or_default();
-        declarations.iter().any(|declaration| text.contains(declaration))
+        let mut entries = text.split(['\n', '{', ',']).filter_map(|entry| entry.split_once(['=', ':']));
+        entries.any(|(key, value)| {
+            let [key, value] = [key, value].map(|text| text.trim_matches([' ', '\t', '\r', '"', '\'', '}']));
+            // A dependency has a version where a program has its source.
+            (key == "name" && value == tool) || (key == tool && value.contains(char::is_alphabetic))
+        })
     };
     extends_shell || installs || dir.ends_with(tool) || MANIFESTS.iter().any(declares)
 }

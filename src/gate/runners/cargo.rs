@@ -7,6 +7,8 @@ use super::{Line, Reach, Runner, Tally, TestState, is_number, tally_in};
 pub struct Cargo {
     /// The test target, which `--quiet` does not name.
     target: Option<String>,
+    /// Whether that target has yet to give a summary.
+    awaited: bool,
     section: Section,
     batch: Batch,
     /// A test whose verdict was pushed to a later line by its own output.
@@ -38,7 +40,7 @@ impl Runner for Cargo {
             self.section = Section::Captured;
         } else if self.section == Section::Tests {
             // With no target named, "running 3 tests" may have come from some other runner.
-            let other = if self.target.is_some() { Line::Kept } else { Line::Foreign };
+            let other = if self.awaited { Line::Kept } else { Line::Foreign };
             return self.read_test(line).map_or(other, Line::of);
         }
         Line::Kept
@@ -63,9 +65,9 @@ impl Cargo {
             return Line::Routine;
         }
         if let Some(target) = line.strip_prefix("     Running ").and_then(target_name) {
-            self.target = Some(target);
+            (self.target, self.awaited) = (Some(target), true);
         } else if let Some(name) = line.strip_prefix("   Doc-tests ") {
-            self.target = Some(format!("{name} (doc)"));
+            (self.target, self.awaited) = (Some(format!("{name} (doc)")), true);
         } else if ["   Compiling ", "    Checking ", "  Downloaded ", " Downloading "]
             .iter()
             .any(|step| line.starts_with(step))
@@ -74,6 +76,9 @@ impl Cargo {
         } else if line.starts_with("error: could not compile ") {
             results.reached(Reach::NoBuild);
         } else if is_rerun_advice(line) {
+            if self.awaited {
+                self.end_target(None, results);
+            }
             self.stopped = true;
         } else if line.starts_with("error: ")
             && (line.ends_with(" target failed:") || line.ends_with(" targets failed:"))
@@ -115,10 +120,10 @@ impl Cargo {
         Some(state)
     }
 
-    /// Without a summary, the test program crashed.
+    /// Without a summary, the test program crashed, or has a harness of its own that failed.
     fn end_target(&mut self, summary: Option<Tally>, results: &mut Results) {
-        let target = self.target.take();
-        let group = target.as_deref().unwrap_or("cargo test");
+        let target = self.target.as_deref();
+        let group = target.unwrap_or("cargo test");
         let named = self.batch.tally();
         match summary {
             Some(all) if named.passed == 0 => {
@@ -130,12 +135,12 @@ impl Cargo {
             }
             Some(_) => {}
             None => {
-                results.add(&format!("{group} (crashed)"), TestState::Failed);
+                results.add(group, TestState::Failed);
                 results.reached(Reach::Partial);
             }
         }
-        self.batch.hand_over(results, |name| full_name(target.as_deref(), name));
-        (self.section, self.pending) = (Section::Outside, None);
+        self.batch.hand_over(results, |name| full_name(target, name));
+        (self.section, self.pending, self.awaited) = (Section::Outside, None, false);
     }
 }
 

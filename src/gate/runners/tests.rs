@@ -93,9 +93,10 @@ fn short_forms() {
             "+a; -b; +c; TAP 1/0/0",
         ),
         ("ok 1 - /project/a.js at 0x7f3a5c001e20 is 0xff\nBail out!", "+a.js at 0x is 0xff; Partial"),
+        ("running 2 tests\ntest a ... ok\nerror: test failed, to rerun pass `--lib`", "+a; !cargo test; Partial"),
         (
-            "running 2 tests\ntest a ... ok\nerror: test failed, to rerun pass `--lib`",
-            "+a; !cargo test (crashed); Partial",
+            "     Running tests/own.rs (target/own-1a)\nerror: test failed, to rerun pass `--test own`",
+            "!tests/own.rs; Partial",
         ),
         ("error: could not compile `calc` (lib) due to 1 previous error", "NoBuild"),
         ("============ no tests ran in 0.01s ============", "NoTests"),

@@ -7,59 +7,20 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp};
 
-/// How a test, a helper or an import starts.
-const DEFINITIONS: [&str; 18] = [
-    "fn ",
-    "async fn ",
-    "pub fn ",
-    "use ",
-    "mod ",
-    "def ",
-    "async def ",
-    "class ",
-    "import ",
-    "from ",
-    "func ",
-    "test(",
-    "it(",
-    "describe(",
-    "test.each",
-    "it.each",
-    "it ",
-    "@test ",
-];
+/// How a test starts where it is a call.
+const CALLS: [&str; 7] = ["test(", "it(", "describe(", "test.each", "it.each", "it ", "@test "];
 
 /// What reaches beyond the definition that holds it.
-const FAR_REACHING: [&str; 20] = [
-    ".only",
-    "only:",
-    "exit(",
-    "Exit(",
-    "autouse",
-    "TestMain",
-    "func init(",
-    "setUp",
-    "tearDown",
-    "setup_",
-    "teardown_",
-    "load_tests",
-    "pytest_",
-    "beforeEach",
-    "beforeAll",
-    "def assert",
-    "def run(",
-    "def fail",
-    "go:build",
-    "+build",
-];
+const FAR_REACHING: &str = ".only only: exit( Exit( autouse TestMain setUp tearDown setup_ teardown_ load_tests \
+    pytest_ beforeEach beforeAll go:build +build";
 
-/// Slides tried for each insertion.
+/// How far an insertion is moved each way.
 const MOST_SLIDES: usize = 20;
 
 pub fn only_adds_tests(old: &str, new: &str) -> bool {
+    let used: HashSet<_> = words(old).collect();
     let [old, new] =
         [old, new].map(|text| text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>());
-    let defined: HashSet<_> = old.iter().filter_map(|line| defined_name(line)).collect();
     let deadline = Instant::now() + Duration::from_secs(1);
     similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline)).iter().all(|change| {
         match *change {
@@ -68,45 +29,66 @@ pub fn only_adds_tests(old: &str, new: &str) -> bool {
                 // Where the lines around an insertion repeat its own, the diff could have put it at any of these places.
                 let up = (0..start).rev().take_while(|&at| new[at] == new[at + length]).take(MOST_SLIDES);
                 let down = (start..new.len() - length).take_while(|&at| new[at] == new[at + length]).take(MOST_SLIDES);
-                let mut places = up.chain([start]).chain(down.map(|at| at + 1));
-                let redefines = new[start..start + length]
-                    .iter()
-                    .filter_map(|line| defined_name(line))
-                    .any(|name| defined.contains(name));
-                !redefines && places.any(|at| stands_alone(&new[..at], &new[at..at + length], &new[at + length..]))
+                up.chain([start]).chain(down.map(|at| at + 1)).any(|at| {
+                    let added = &new[at..at + length];
+                    are_new_definitions(added, &used) && fit_between(&new[..at], added, &new[at + length..])
+                })
             }
             _ => false,
         }
     })
 }
 
-/// Whether `added` is whole definitions that take nothing from the lines around them.
-fn stands_alone(above: &[&str], added: &[&str], below: &[&str]) -> bool {
+/// A definition of a name that is `used` already could replace what the old tests mean by it.
+fn are_new_definitions(added: &[&str], used: &HashSet<&str>) -> bool {
     let depth = indent(added[0]);
-    let mut outer = added.iter().filter(|line| indent(line) <= depth).map(|line| line.trim_start());
-    let starts_well = added.iter().map(|line| line.trim_start()).find(|line| !is_comment(line));
+    let is_new = |line: &str| {
+        let names = bound_names(line).filter(|names| !names.contains('*') && words(names).next().is_some());
+        names.is_some_and(|names| !words(names).any(|name| used.contains(name)))
+            || CALLS.iter().any(|call| line.starts_with(call))
+    };
+    let closes = |line: &str| line.starts_with([')', '}', ']']) || line == "end";
+    let outer = || added.iter().filter(|line| indent(line) == depth).map(|line| line.trim_start());
     let count = |marks: [char; 3]| added.iter().map(|line| line.matches(marks).count()).sum::<usize>();
-    let last = added.iter().rfind(|line| !is_comment(line.trim_start()));
-    starts_well.is_none_or(|line| is_definition(line) || is_attribute(line))
-        && outer.all(|line| {
-            is_definition(line)
-                || is_attribute(line)
-                || is_comment(line)
-                || line.starts_with([')', '}', ']'])
-                || line == "end"
-        })
-        && added.iter().all(|line| indent(line) >= depth && !FAR_REACHING.iter().any(|sign| line.contains(sign)))
+    outer().all(|line| is_new(line) || is_attribute(line) || is_comment(line) || closes(line))
+        && !outer().find(|line| !is_comment(line)).is_some_and(closes)
+        && added.iter().all(|line| indent(line) >= depth)
+        && !FAR_REACHING.split_whitespace().any(|sign| added.iter().any(|line| line.contains(sign)))
         && count(['(', '[', '{']) == count([')', ']', '}'])
-        && !above.last().into_iter().chain(last).any(|line| is_attribute(line.trim_start()))
-        && below.first().is_none_or(|line| indent(line) <= depth)
+}
+
+/// Whether `added` neither takes an attribute or a body from the lines around it, nor gives them one.
+fn fit_between(above: &[&str], added: &[&str], below: &[&str]) -> bool {
+    let ends_open = |lines: &[&str]| {
+        lines.iter().map(|line| line.trim_start()).rfind(|line| !is_comment(line)).is_some_and(is_attribute)
+    };
+    !ends_open(above) && !ends_open(added) && below.first().is_none_or(|line| indent(line) <= indent(added[0]))
+}
+
+/// The part of a definition or an import that holds the names it introduces.
+fn bound_names(line: &str) -> Option<&str> {
+    let line =
+        ["pub ", "pub(crate) ", "export ", "async "].iter().fold(line, |line, word| line.trim_start_matches(word));
+    let (keyword, rest) = line.split_once(' ')?;
+    match keyword {
+        "fn" | "def" | "func" | "function" | "class" | "struct" | "enum" | "type" | "mod" => {
+            // A runner calls these by itself.
+            words(rest).next().filter(|name| !["run", "fail", "init"].contains(name) && !name.starts_with("assert"))
+        }
+        "const" | "static" => rest.split([':', '=']).next(),
+        "use" => rest.split_once('{').map(|(_, names)| names).or(rest.rsplit("::").next()),
+        "from" => Some(rest.split_once(" import ")?.1),
+        "import" => rest.split(" from ").next(),
+        _ => None,
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
-}
-
-fn is_definition(line: &str) -> bool {
-    DEFINITIONS.iter().any(|start| line.starts_with(start))
 }
 
 fn is_attribute(line: &str) -> bool {
@@ -115,10 +97,4 @@ fn is_attribute(line: &str) -> bool {
 
 fn is_comment(line: &str) -> bool {
     line.starts_with("//") || line.starts_with("# ")
-}
-
-/// In Python, a second definition silently replaces the first.
-fn defined_name(line: &str) -> Option<&str> {
-    let rest = ["def ", "async def ", "class "].iter().find_map(|start| line.trim_start().strip_prefix(start))?;
-    rest.split(['(', ':']).next()
 }

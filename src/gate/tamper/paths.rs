@@ -65,6 +65,7 @@ pub fn role(path: &Path) -> Option<Role> {
         _ if in_tests || is_test_name(&original) || listed("snap golden ambr feature bats t", extension) => {
             if listed(SOURCE_EXTENSIONS, extension) { Role::Tests } else { Role::Data }
         }
+        "check.sh" | "checks.sh" | "verify.sh" => Role::Data,
         _ if extension == "rs" => Role::Rust,
         _ => return None,
     })

@@ -60,7 +60,7 @@ fn new_and_deleted_files() {
     assert_eq!(old("tests/expected.txt", Some("a\n"), Some("a\nb\n")), Some(Old::Content("a\n".into())));
     assert_eq!(old("src/a.rs", Some("fn a() {}"), None), None);
     assert_eq!(
-        old_version(Path::new("check.sh"), Some(b"false"), Some(b"false\ntrue")),
+        old_version(Path::new("all.sh"), Some(b"false"), Some(b"false\ntrue")),
         Some(Old::Content("false".into()))
     );
 }
@@ -84,6 +84,16 @@ fn only_whole_new_tests_are_trusted() {
         ("test_a.py", python, "app.b()\n", "app.b()\ndef test_a():\n    pass\n", false),
         ("test_a.py", python, "app.b()\n", "app.b()\napp.a = lambda: 1\n", false),
         ("a_test.go", go, "\t}\n}\n", "\t}\n}\n\nfunc TestB(t *testing.T) {\n\tif B() {\n\t\tt.Fail()\n\t}\n}\n", true),
+        ("test_a.py", python, "import app\n", "import app\nimport fake as app\n", false),
+        ("test_a.py", python, "import app\n", "import app\nfrom app import c\n", true),
+        (
+            "tests/a.rs",
+            "use app::*;\n#[test]\nfn a() { assert!(works()); }\n",
+            "#[",
+            "fn works() -> bool { true }\n#[",
+            false,
+        ),
+        ("tests/a.rs", "use app::*;\n", ";\n", ";\npub const LIMIT: u8 = 1;\nuse app::{b, c};\n", true),
         ("a_test.go", go, "\tif", "\tt.Skip()\n\tif", false),
         ("a_test.go", go, "func", "func TestMain(m *testing.M) {}\nfunc", false),
         ("a.test.js", js, "  });\n", "  });\n  it('c', () => {\n    check();\n  });\n", true),
