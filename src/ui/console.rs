@@ -43,7 +43,7 @@ impl Console {
         }
         if self.skipped > 0 {
             let text = format!("... {} more lines are in the transcript", std::mem::take(&mut self.skipped)).into();
-            self.print(&self.lines("", &Entry { tag: "OUTPUT", tone: Tone::Quiet, text }, false), false);
+            self.print(&self.lines("", &Entry { tag: "INFO", tone: Tone::Quiet, text }, false), false);
         }
         let opens = matches!(record.event, Event::IterationStarted { .. }) && !self.several_jobs;
         let mut text = if opens || matches!(record.event, Event::RunEnded(_)) { "\n" } else { "" }.to_owned();

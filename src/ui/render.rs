@@ -44,7 +44,7 @@ pub struct Entry<'a> {
 impl fmt::Display for Entry<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}]", self.tag)?;
-        for (index, line) in self.text.trim_end_matches('\n').split('\n').enumerate() {
+        for (index, line) in self.text.trim_matches('\n').split('\n').enumerate() {
             f.write_str(match (index, line) {
                 (0, "") => "",
                 (0, _) => " ",
@@ -96,15 +96,17 @@ pub fn render<'a>(record: &'a Record, detail: Detail) -> Vec<Entry<'a>> {
             entry("ITERATION", Tone::Heading, format!("{number}{work} ({how})"))
         }
         Event::Prompt { text } => entry("PROMPT", Tone::Quiet, text),
-        Event::Text { text } if detail == Detail::Short => entry("ASSISTANT", Tone::Normal, reply(text)),
-        Event::Text { text } => entry("ASSISTANT", Tone::Normal, text),
+        Event::Output { text, stderr: true } => entry("STDERR", Tone::Quiet, cut(text, 20)),
+        // An agent's own words are shown whole, unless they run to pages.
+        Event::Text { text } | Event::Output { text, .. } => {
+            entry("ASSISTANT", Tone::Normal, if text.len() > 8000 { cut(text, 40) } else { text.into() })
+        }
         Event::Thinking { text } => entry("THINKING", Tone::Quiet, cut(text, 2)),
         Event::ToolUse { name, input, .. } => entry("TOOL USE", Tone::Normal, tool_use(name, input, detail)),
         Event::ToolResult { output, is_error: true, .. } => entry("TOOL ERROR", Tone::Warning, cut(output, 6)),
         Event::ToolResult { output, .. } => entry("TOOL RESULT", Tone::Quiet, cut(output, 4)),
         Event::Usage(used) => entry("TOKENS", Tone::Quiet, usage(used)),
-        Event::Output { text, stderr: true } => entry("STDERR", Tone::Quiet, cut(text, 20)),
-        Event::Output { text, .. } => entry("OUTPUT", Tone::Normal, cut(text, 20)),
+
         Event::Nudged { text } => entry("NUDGE", Tone::Warning, cut(text, 2)),
         Event::Check { command, stage, state, seconds, output } => {
             // Red is what a feature's check should be before the work.
@@ -189,11 +191,6 @@ fn when(stage: Stage) -> &'static str {
         Stage::OldTests => "with the old tests",
         Stage::Sweep => "in the sweep",
     }
-}
-
-/// An agent's own words are shown whole, unless they run to pages.
-fn reply(text: &str) -> Cow<'_, str> {
-    if text.len() > 8000 { shorten(text, 40) } else { text.trim().into() }
 }
 
 fn tool_use(name: &str, input: &Value, detail: Detail) -> String {
