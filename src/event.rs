@@ -156,6 +156,8 @@ pub enum Outcome {
     Completed,
     /// A plan was committed.
     Planned,
+    /// A review found for the work that it looked at.
+    Approved,
     /// The gate refused it. The work stays for the next attempt.
     Rejected,
     /// Set aside on a branch.
@@ -317,6 +319,10 @@ impl Events {
 
     pub fn in_iteration(&self, number: u64) -> Self {
         Self { iteration: Some(number), ..self.clone() }
+    }
+
+    pub fn iteration(&self) -> Option<u64> {
+        self.iteration
     }
 
     pub fn in_job(&self, job: u32) -> Self {

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 /// The largest feature, todo, config or prompt file that aidd reads.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -86,6 +87,51 @@ pub fn remove(path: &Path) -> Result<(), Error> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed("remove", path)(error)),
         _ => Ok(()),
     }
+}
+
+/// Copies a file with its mode and time, in one step, creating folders.
+pub fn copy(from: &Path, to: &Path) -> Result<(), Error> {
+    let copy = || -> io::Result<()> {
+        let (mut source, folder) = (File::open(from)?, to.parent().ok_or(io::ErrorKind::IsADirectory)?);
+        let metadata = source.metadata()?;
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new().prefix(TEMP_PREFIX).tempfile_in(folder)?;
+        io::copy(&mut source, file.as_file_mut())?;
+        file.as_file().set_permissions(metadata.permissions())?;
+        file.as_file().set_modified(metadata.modified()?)?;
+        file.persist(to)?;
+        Ok(())
+    };
+    copy().map_err(failed("copy a file to", to))
+}
+
+/// Makes `to` a copy of `from` unless its size and time say that it is one. If `from` is missing, so will `to` be.
+pub fn mirror(from: &Path, to: &Path) -> Result<(), Error> {
+    match [from, to].map(|path| stamp(path).map(|(_, length, time)| (length, time))) {
+        [source, target] if source == target => Ok(()),
+        [None, _] => remove(to),
+        _ => copy(from, to),
+    }
+}
+
+/// Differs whenever a file has been written or replaced. `None` if it is missing.
+pub type Stamp = Option<(u64, u64, SystemTime)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.ino(), metadata.len(), metadata.modified().ok()?))
+}
+
+/// The present moment by the file system's coarser clock, less a tick: whatever is written from now on is later.
+pub fn clock(scratch: &Path) -> Result<SystemTime, Error> {
+    let now = File::create(scratch).and_then(|file| file.metadata()?.modified()).map_err(failed("write", scratch))?;
+    Ok(now - Duration::from_nanos(1))
+}
+
+/// Whether `path` exists, and was created, written or moved after `time`.
+pub fn changed_after(path: &Path, time: SystemTime) -> bool {
+    let changed = |it: fs::Metadata| Duration::new(it.ctime().cast_unsigned(), it.ctime_nsec() as u32);
+    path.symlink_metadata().is_ok_and(|metadata| SystemTime::UNIX_EPOCH + changed(metadata) > time)
 }
 
 /// At most the last `limit` bytes of `text`, from the start of a line where there is one.

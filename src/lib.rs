@@ -8,6 +8,8 @@ pub mod cli;
 
 pub mod config;
 
+pub mod driver;
+
 pub mod engine;
 
 pub mod event;
@@ -15,6 +17,8 @@ pub mod event;
 pub mod files;
 
 pub mod gate;
+
+pub mod git;
 
 pub mod llm;
 

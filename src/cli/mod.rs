@@ -1,10 +1,13 @@
 //! Arguments, wiring, error printing and exit codes.
 
+mod agents;
 pub mod backlog;
 pub mod engine;
 mod error;
 mod exec;
 pub mod logs;
+mod run;
+mod settings;
 pub mod tools;
 
 use std::process::ExitCode;
@@ -14,8 +17,14 @@ use clap::Parser;
 pub use error::{Error, exit};
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, args_conflicts_with_subcommands = true, max_term_width = 120)]
+#[command(mut_args = |argument| argument.hide_env(true))]
+#[command(
+    after_help = "Agent, limit and workspace flags can also be set as AIDD_MAX_COST, or max_cost in config.toml."
+)]
 struct Arguments {
+    #[command(flatten)]
+    main: run::Loop,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -43,6 +52,6 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
         Some(Command::Exec(exec)) => exec.run().await,
         Some(Command::Logs(arguments)) => logs::run(arguments),
-        None => Err(Error::usage("nothing to do")),
+        None => arguments.main.run().await,
     }
 }

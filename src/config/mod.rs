@@ -3,9 +3,11 @@
 pub mod assets;
 pub mod credentials;
 mod home;
+pub mod keys;
 mod layers;
 pub mod output;
 pub mod providers;
+pub mod rules;
 pub mod secrets;
 pub mod tools;
 

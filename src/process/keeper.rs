@@ -31,6 +31,15 @@ pub fn share_with_keepers(file: File) {
     let _ = SHARED_FILE.set(file);
 }
 
+/// Whether aidd was started with SIGHUP ignored, as `nohup` does.
+pub fn ignores_hangup() -> bool {
+    // SAFETY: with no new action, the call only fills in `current`.
+    unsafe {
+        let mut current: libc::sigaction = zeroed();
+        libc::sigaction(libc::SIGHUP, null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// Arranges for `command` to be spawned as the child of a keeper that reports on `line`.
 pub(super) fn interpose(command: &mut Command, line: OwnedFd) {
     let shared = SHARED_FILE.get().map(File::as_raw_fd);

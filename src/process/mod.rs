@@ -5,6 +5,7 @@
 
 pub mod activity;
 mod keeper;
+mod plain;
 pub mod sandbox;
 pub mod tree;
 
@@ -22,7 +23,8 @@ use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::sync::CancellationToken;
 
-pub use keeper::share_with_keepers;
+pub use keeper::{ignores_hangup, share_with_keepers};
+pub use plain::{output, witness};
 
 /// A request to end work: `soft` asks for a clean end, `hard` allows no more waiting. `hard` implies `soft`.
 #[derive(Clone, Debug)]

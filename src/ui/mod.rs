@@ -2,6 +2,7 @@
 
 pub mod exec;
 pub mod feature_list;
+pub mod preview;
 
 mod console;
 mod live;

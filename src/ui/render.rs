@@ -128,6 +128,7 @@ pub fn render<'a>(record: &'a Record, detail: Detail) -> Vec<Entry<'a>> {
                 Outcome::Verified => ("VERIFIED", Tone::Good),
                 Outcome::Completed => ("COMPLETED", Tone::Good),
                 Outcome::Planned => ("PLANNED", Tone::Good),
+                Outcome::Approved => ("APPROVED", Tone::Good),
                 Outcome::Rejected => ("REJECTED", Tone::Bad),
                 Outcome::Blocked => ("BLOCKED", Tone::Bad),
                 Outcome::Unfinished => ("UNFINISHED", Tone::Warning),

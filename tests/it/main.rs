@@ -2,6 +2,7 @@
 
 mod backends;
 mod backlog;
+mod driver;
 mod engine;
 mod real_clis;
 mod real_llama;

@@ -1,0 +1,130 @@
+//! Turns the flags that name agents and models into backends.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+
+use super::engine::{EngineFlags, provider_is_configured};
+use super::settings::Settings;
+use super::{Error, exit};
+use crate::backend::{self, Backend, Cli};
+use crate::config::{Home, Layers};
+use crate::driver::{Agent, Agents, Confine};
+use crate::event::Events;
+use crate::llm::Prices;
+use crate::process::sandbox::Confinement;
+
+pub struct Hiring<'a> {
+    pub settings: &'a Settings,
+    pub engine: &'a EngineFlags,
+    pub home: &'a Home,
+    pub layers: &'a Layers,
+    pub project: &'a Path,
+    pub events: &'a Events,
+}
+
+impl Hiring<'_> {
+    pub fn agents(&self) -> Result<Agents, Error> {
+        let settings = self.settings.clone();
+        let first = self.first_choice()?;
+        let own_review_model =
+            settings.review_model.clone().filter(|_| settings.review_cli.is_none_or(|cli| cli == first));
+        let mut wanted = vec![
+            settings.init_model.as_deref().or(settings.model.as_deref()),
+            settings.code_model.as_deref().or(settings.model.as_deref()),
+        ];
+        wanted.extend(settings.escalate_model.iter().chain(&own_review_model).map(|model| Some(model.as_str())));
+
+        let mut agents = Agents::default();
+        let backend = self.backend(first, &wanted, &mut agents.confine)?;
+        agents.line.push(Agent { backend, model: settings.model.clone() });
+        for entry in
+            settings.fallback.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty())
+        {
+            let (cli, model) = entry.split_once(':').map_or((entry, None), |(cli, model)| (cli, Some(model)));
+            let unknown = |_| Error::usage(format!("--fallback: `{cli}` is not an agent; see --cli in `aidd --help`"));
+            let backend = self.backend(Cli::from_str(cli, true).map_err(unknown)?, &[model], &mut agents.confine)?;
+            agents.line.push(Agent { backend, model: model.map(str::to_owned) });
+        }
+        if let Some(cli) = settings.review_cli.filter(|&cli| cli != first) {
+            // A reviewer's edits are discarded, so no check ever runs its code.
+            let backend = self.backend(cli, &[settings.review_model.as_deref()], &mut None)?;
+            agents.reviewer = Some(Agent { backend, model: settings.review_model.clone() });
+        }
+        let Settings { init_model, code_model, escalate_model, .. } = settings;
+        Ok(Agents { init_model, code_model, escalate_model, review_model: own_review_model, ..agents })
+    }
+
+    /// No agent, but the sandbox that the checks would have in a run.
+    pub fn checks_only(&self) -> Result<Agents, Error> {
+        let is_builtin = self.first_choice().is_ok_and(|cli| cli == Cli::Builtin);
+        let tools = is_builtin.then(|| self.engine.tools.options(self.layers, self.home, self.project, self.events));
+        Ok(Agents { confine: tools.transpose()?.map(|tools| confining(tools.confinement)), ..Agents::default() })
+    }
+
+    /// The agent that is used when none is named, or the one that is.
+    pub fn first_choice(&self) -> Result<Cli, Error> {
+        const OTHERS: [Cli; 4] = [Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini];
+        Ok(match self.settings.cli {
+            Some(cli) => cli,
+            None if self.settings.agent_command.is_some() => Cli::Command,
+            None if Cli::Opencode.is_installed() => Cli::Opencode,
+            None if provider_is_configured(self.home, self.layers)? => Cli::Builtin,
+            None => OTHERS.into_iter().find(|cli| cli.is_installed()).ok_or_else(|| {
+                let remedy = "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, \
+                    or install OpenCode, Claude Code, Codex, Kilo or Gemini";
+                Error::new(exit::NO_ASSISTANT, format!("no coding agent is available; {remedy}"))
+            })?,
+        })
+    }
+
+    fn backend(
+        &self,
+        cli: Cli,
+        models: &[Option<&str>],
+        confine: &mut Option<Confine>,
+    ) -> Result<Box<dyn Backend>, Error> {
+        let script = self.settings.agent_command.as_deref();
+        let backend: Box<dyn Backend> = match cli {
+            Cli::Builtin => {
+                let builtin = self.engine.backend(self.home, self.layers, self.project, models, self.events)?;
+                *confine = Some(confining(builtin.tools.confinement.clone()));
+                Box::new(builtin)
+            }
+            Cli::Command if script.is_none_or(|script| script.trim().is_empty()) => {
+                return Err(Error::usage("--cli command needs --agent-command 'SHELL COMMAND'"));
+            }
+            _ => backend::external(cli, script, Arc::new(Prices::load(self.home).map_err(Error::usage)?))
+                .map_err(|failure| Error::new(exit::NO_ASSISTANT, failure))?,
+        };
+        for &model in models {
+            let (metering, name) = (backend.metering(model), cli.name());
+            if self.settings.max_tokens.is_some() && !metering.tokens {
+                return Err(Error::usage(format!(
+                    "--max-tokens cannot be enforced: {name} reports no usage; use --max-time"
+                )));
+            }
+            if self.settings.max_cost.is_some() && !metering.cost {
+                let prices = self.home.config.join("prices.toml");
+                let remedy = match model {
+                    _ if !metering.tokens => "it reports no usage; use --max-time or --max-iterations".to_owned(),
+                    Some(model) => format!("add the price of {model} to {}, or use --max-tokens", prices.display()),
+                    None => "name a --model whose price is known, or use --max-tokens".to_owned(),
+                };
+                return Err(Error::usage(format!("--max-cost cannot be enforced with {name}: {remedy}")));
+            }
+        }
+        Ok(backend)
+    }
+}
+
+/// Checks run code that the built-in agent wrote, so they get its sandbox.
+pub fn confining(confinement: Confinement) -> Confine {
+    let known = std::cell::RefCell::new(std::collections::HashMap::new());
+    Box::new(move |dir| {
+        let confinement =
+            known.borrow_mut().entry(dir.to_owned()).or_insert_with(|| confinement.for_workspace(dir)).clone();
+        Arc::new(move |command| confinement.apply(command))
+    })
+}

@@ -1,0 +1,40 @@
+//! Finds keys in a config file that nothing reads.
+
+use super::{Error, Layer};
+
+/// The top-level keys that are not defaults for the loop's flags.
+const KEYS: &[&str] = &[
+    "setup",
+    "checks",
+    "protect",
+    "carry",
+    "provider",
+    "providers",
+    "allow",
+    "deny",
+    "pass_env",
+    "sandbox",
+    "sandbox_write",
+    "sandbox_hide",
+    "skills_directories",
+    "mcp_servers",
+];
+
+/// A misspelt key is an error, since it may be a limit or a rule that would silently not apply.
+/// Returns a warning for each other unknown key. `flags` are the keys that the loop's flags add.
+pub fn check(layer: &Layer, flags: &[String]) -> Result<Vec<String>, Error> {
+    let known: Vec<&str> = KEYS.iter().copied().chain(flags.iter().map(String::as_str)).collect();
+    let mut warnings = Vec::new();
+    for key in layer.parse::<toml::Table>()?.keys().filter(|key| !known.contains(&key.as_str())) {
+        let plain = key.to_lowercase().replace('-', "_");
+        let distances = known.iter().map(|known| (strsim::damerau_levenshtein(&plain, known), known));
+        match distances.min().filter(|(distance, _)| *distance <= (plain.len() / 4).clamp(1, 2)) {
+            Some((_, meant)) => {
+                let message = format!("`{key}` is not a setting; did you mean `{meant}`?");
+                return Err(Error::Invalid { path: layer.path.clone(), message });
+            }
+            None => warnings.push(format!("{}: `{key}` is not a setting, and is ignored", layer.path.display())),
+        }
+    }
+    Ok(warnings)
+}

@@ -1,0 +1,394 @@
+//! One iteration: get ready, run the agent, have its work judged, and act on the verdict.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::agents::Place;
+use super::baseline::Standing;
+use super::briefing::Briefing;
+use super::claim::Claim;
+use super::desk::{View, write_of};
+use super::job::{Job, describe};
+use super::journal::Transaction;
+use super::session::Session;
+use super::shelf::Piece;
+use super::tally::MAX_ITERATIONS;
+use super::verdict::{Proof, Verdict};
+use super::work::{Fault, Work, headline};
+use super::{Error, survey};
+use crate::backend::{Ending, Failure, Finish};
+use crate::backlog::{Status, TodoState, Todos};
+use crate::config::rules::Rules;
+use crate::event::{Event, Events, Outcome, Usage};
+use crate::gate::{Bench, Report};
+use crate::git::{Change, Oid};
+use crate::workspace::Workspace;
+
+/// What the scheduler learns from an iteration.
+pub enum Turn {
+    Landed,
+    /// Accepted in a worktree, and waiting for the merge queue.
+    Queued(Box<(Attempt, Proof)>),
+    /// To be tried again.
+    Returned,
+    Blocked,
+    Failed(Setback),
+    /// This must be done first.
+    Needs(Work),
+    Paused,
+}
+
+/// An agent that did not finish.
+pub struct Setback {
+    pub ending: Ending,
+    pub place: Place,
+    /// The provider's fault, not the work's.
+    pub is_outage: bool,
+}
+
+pub struct Attempt {
+    pub session: Rc<Session>,
+    pub job: Rc<Job>,
+    pub piece: Piece,
+    pub rules: Rules,
+    /// What the work is built on.
+    pub view: View,
+    /// How many features this run had landed by then.
+    pub landings_seen: usize,
+    /// The workspace as last seen.
+    pub snapshot: Oid,
+    pub place: Place,
+    pub number: u64,
+    pub events: Events,
+    /// What this iteration has used, reviews included.
+    pub usage: Usage,
+    started: Instant,
+}
+
+impl Attempt {
+    pub async fn open(session: Rc<Session>, job: Rc<Job>, work: &Work, place: Place) -> Result<Self, Error> {
+        let (view, mut piece) = (session.desk.view(), Piece::load(&session, work));
+        let landings_seen = session.rota.landings();
+        job.prepare(&session, &view).await?;
+        let workspace = &job.workspace;
+        let snapshot = workspace.recent_snapshot().await?;
+        if piece.held.in_tree {
+            piece.follow_tree(workspace, &snapshot, &view.head.commit.id).await?;
+        }
+        // An unfinished plan may have left the config broken; the next agent is told so.
+        let rules = match Rules::read(&session.options.user_config, &workspace.dir) {
+            Err(_) if work.is_planning() && piece.held.in_tree => Rules::defaults(&session.options.user_config),
+            rules => rules,
+        }?;
+        // Work in the tree could have changed the manifests that checks are detected from.
+        if !piece.held.in_tree || rules.checks.is_some() && !work.is_planning() {
+            piece.held.checks = survey::checks(&rules, &workspace.dir);
+        }
+        let (events, usage, started) = (job.events.clone(), Usage::default(), Instant::now());
+        Ok(Self { session, job, piece, rules, view, landings_seen, snapshot, place, number: 0, events, usage, started })
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.job.workspace
+    }
+
+    pub fn work(&self) -> &Work {
+        &self.piece.held.work
+    }
+
+    pub fn verify(&self) -> Option<String> {
+        self.piece.feature.as_ref()?.verify.clone()
+    }
+
+    pub fn bench(&self) -> Bench {
+        self.job.bench(&self.session, &self.events)
+    }
+
+    pub async fn run(mut self) -> Result<Turn, Error> {
+        if let Some(reason) = self.exhausted().filter(|_| self.piece.held.claim.is_none()) {
+            self.events.warn(format!("Blocked {}: {reason}", self.piece.subject()));
+            self.piece.block(&self.session, &reason).await?;
+            return Ok(Turn::Blocked);
+        }
+        if let Some(first) = self.obstacle().await? {
+            return Ok(Turn::Needs(first));
+        }
+        self.resume().await?;
+        self.begin()?;
+        if self.piece.held.claim.is_none()
+            && let Some(turn) = self.run_agent().await?
+        {
+            return Ok(turn);
+        }
+        let claim = self.piece.held.claim.clone().unwrap_or_default();
+        if let Some(reason) = &claim.blocked {
+            self.piece.tally.attempts += 1;
+            return self.block(&format!("The agent says: {reason}")).await;
+        }
+        match self.judge(&claim).await {
+            Ok(Verdict::Accept(proof)) if self.session.desk.isolated => Ok(Turn::Queued(Box::new((self, *proof)))),
+            Ok(Verdict::Accept(proof)) => self.land(*proof).await,
+            Ok(Verdict::Reject(reason)) => self.reject(&reason).await,
+            Ok(Verdict::Undecided(setback)) => self.pause(&explain(&setback.ending), Turn::Failed(setback)).await,
+            Err(Error::Cancelled) => self.pause("The run ended before the work was judged.", Turn::Paused).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    fn exhausted(&self) -> Option<String> {
+        let tally = &self.piece.tally;
+        let last = headline(tally.failure.as_deref().unwrap_or_default());
+        if tally.attempts >= self.session.options.limits.attempts {
+            Some(format!("Out of attempts ({}). {last}", tally.attempts))
+        } else {
+            (tally.iterations >= MAX_ITERATIONS).then(|| format!("Out of iterations ({}). {last}", tally.iterations))
+        }
+    }
+
+    /// Runs the commands on the landed tree. Returns the work that one of them calls for, if it is of no use.
+    async fn obstacle(&mut self) -> Result<Option<Work>, Error> {
+        if self.work().is_planning() {
+            return Ok(None);
+        }
+        let fault =
+            |report: &Report, feature| Fault { command: report.command.clone(), feature, output: describe(report) };
+        let has_code = || survey::has_code(&self.session.options, &self.workspace().dir);
+        match self.job.set_up(&self.bench(), self.rules.setup.as_deref()).await? {
+            Some(report) if report.is_unrunnable() => return Ok(Some(Work::Commands(Some(fault(&report, None))))),
+            Some(report) if !self.piece.held.in_tree && has_code() => {
+                let remedy = "Make it pass, or correct `setup` in .aidd/config.toml, and run aidd again.";
+                return Err(Error::Refused(format!("the project's setup {}\n{remedy}", describe(&report))));
+            }
+            _ => {}
+        }
+        let verify = self.verify();
+        for report in self.checks_before().await? {
+            if report.is_unrunnable() {
+                return Ok(Some(Work::Commands(Some(fault(&report, None)))));
+            }
+            // A check cannot be repaired before the first code exists, nor before the feature that it is the proof of.
+            let is_expected = matches!(self.work(), Work::Repair(_)) || verify.as_ref() == Some(&report.command);
+            if report.gives_no_signal() && !is_expected && !self.piece.held.in_tree && has_code() {
+                return Ok(Some(Work::Repair(fault(&report, None))));
+            }
+        }
+        let Some(verify) = verify else { return Ok(None) };
+        let report = self.before(&verify).await?;
+        let id = self.work().feature().map(str::to_owned);
+        Ok(report.is_unrunnable().then(|| Work::Commands(Some(fault(&report, id)))))
+    }
+
+    /// Puts earlier work on this piece into the workspace.
+    async fn resume(&mut self) -> Result<(), Error> {
+        let (session, job) = (self.session.clone(), self.job.clone());
+        let clean = std::mem::replace(&mut self.snapshot, job.workspace.snapshot().await?);
+        session.results.save(&session.desk, &self.snapshot)?;
+        let mut lockfiles = job.workspace.git.diff(&clean, &self.snapshot).await?;
+        lockfiles.retain(|change| self.is_new_lockfile(change));
+        if !self.piece.held.in_tree {
+            self.piece.recall(&session, &job.workspace, &self.snapshot).await?;
+            self.piece.held.head = self.view.head.commit.id.clone();
+            self.piece.held.in_tree = !session.desk.isolated;
+            let put = self.piece.held.changes.clone();
+            if !put.is_empty() {
+                if session.desk.isolated {
+                    job.workspace.put(&put).await?;
+                } else {
+                    session.desk.perform(Transaction { put, ..self.piece.record(&session) }).await?;
+                }
+                self.snapshot = job.workspace.snapshot().await?;
+            }
+        }
+        self.piece.held.changes = Change::combine(lockfiles, std::mem::take(&mut self.piece.held.changes));
+        Ok(())
+    }
+
+    /// A lockfile that `setup` or a check has generated belongs in the next commit.
+    pub fn is_new_lockfile(&self, change: &Change) -> bool {
+        change.from.is_none() && crate::workspace::is_lockfile(&change.path)
+    }
+
+    fn begin(&mut self) -> Result<(), Error> {
+        self.number = self.session.next_iteration()?;
+        self.events = self.job.events.in_iteration(self.number);
+        let (mode, attempt) = (self.work().mode(), self.piece.tally.attempts + 1);
+        let (backend, model) = self.session.options.agents.choose(self.place, mode, attempt);
+        let (feature, title) = (self.work().feature().map(str::to_owned), self.piece.title());
+        self.events.emit(Event::IterationStarted { mode, feature, title, attempt, cli: backend.name().into(), model });
+        if self.piece.held.claim.is_some() {
+            self.events.info("The agent finished this in an earlier iteration, so only the checks are run.");
+        }
+        Ok(())
+    }
+
+    /// `None` if the agent finished and its work is ready to be judged.
+    async fn run_agent(&mut self) -> Result<Option<Turn>, Error> {
+        let session = self.session.clone();
+        let briefing = Briefing {
+            dir: &self.workspace().dir,
+            work: self.work(),
+            feature: self.piece.feature.as_ref(),
+            tally: &self.piece.tally,
+            rules: &self.rules,
+            checks: &self.piece.held.checks,
+            has_work: self.piece.held.changes.iter().any(|change| self.is_code(change)),
+            expects_spec: false,
+        };
+        let prompt = briefing.render(&session.templates)?;
+        let todos = matches!(self.work(), Work::Todo(_)).then(|| Todos::load(&self.workspace().dir)).transpose()?;
+        let earlier = self.piece.held.changes.clone();
+        self.piece.tally.iterations += 1;
+        session.summary.borrow_mut().iterations += 1;
+        session.starting.borrow_mut().remove(&self.work().key());
+
+        let started = Instant::now();
+        let (finish, mut claim) = self.call(self.work().mode(), self.place, prompt, &self.events.clone()).await?;
+        if let Some(todos) = todos {
+            claim = self.claim_todo(&todos, claim).await?;
+        }
+        if let Some((feature, notes)) = self.piece.feature.as_mut().zip(claim.notes.take()) {
+            feature.set("notes", notes);
+        }
+        let ends = Some(self.job.name.clone());
+        if let Ending::Replied(reply) = &finish.ending {
+            let (backend, model) =
+                session.options.agents.choose(self.place, self.work().mode(), self.piece.tally.attempts + 1);
+            claim.hear(&session.mask(reply));
+            (claim.cli, claim.model, claim.seconds) =
+                (backend.name().to_owned(), model, started.elapsed().as_secs_f64());
+            self.piece.held.claim = Some(claim);
+            session.desk.perform(Transaction { ends, ..self.piece.record(&session) }).await?;
+            return Ok(None);
+        }
+        session.desk.perform(Transaction { ends, ..self.piece.record(&session) }).await?;
+
+        let setback = self.setback(finish.clone(), self.place);
+        let is_progress = |change: &Change| !earlier.contains(change) && !change.path.ends_with(".aidd/notes.md");
+        let is_timeout = matches!(finish.ending, Ending::TimedOut | Ending::Idle);
+        let reason = explain(&finish.ending);
+        if is_timeout && finish.responded && !self.piece.held.changes.iter().any(is_progress) {
+            self.piece.tally.attempts += 1;
+        }
+        if setback.is_outage || is_fatal(&finish.ending) || finish.ending == Ending::Cancelled {
+            self.piece.tally.iterations -= 1;
+        } else {
+            let earlier = self.piece.tally.failure.take().filter(|earlier| !earlier.starts_with(&reason));
+            self.piece.fail(&session, &format!("{reason}\n{}", earlier.unwrap_or_default()));
+        }
+        self.untick().await?;
+        let turn = if finish.ending == Ending::Cancelled { Turn::Paused } else { Turn::Failed(setback) };
+        self.pause(&reason, turn).await.map(Some)
+    }
+
+    pub fn setback(&self, finish: Finish, place: Place) -> Setback {
+        let is_outage = match finish.ending {
+            Ending::Failed(Failure::Limited { .. } | Failure::Outage(_)) => true,
+            // Some CLIs wait out a limit in silence. A plain command has no provider to wait for.
+            Ending::TimedOut | Ending::Idle => {
+                !finish.responded && self.session.options.agents.choose(place, self.work().mode(), 1).0.takes_nudges()
+            }
+            _ => false,
+        };
+        Setback { ending: finish.ending, place, is_outage }
+    }
+
+    /// A todo is claimed by ticking or removing it. Doing that to other items too is undone.
+    async fn claim_todo(&mut self, before: &Todos, mut claim: Claim) -> Result<Claim, Error> {
+        let (Work::Todo(text), dir) = (self.work().clone(), self.workspace().dir.clone()) else { return Ok(claim) };
+        let after = Todos::load(&dir).ok().filter(|after| after.path == before.path).unwrap_or_default();
+        let open = |todos: &Todos, text: &str| todos.open().filter(|todo| todo.text == text).count();
+        let deferred =
+            |todos: &Todos| todos.items.iter().filter(|it| it.text == text && it.state == TodoState::Deferred).count();
+        claim.done = open(&after, &text) < open(before, &text);
+        if deferred(&after) > deferred(before) {
+            claim.blocked = Some("it has deferred the item".to_owned());
+        }
+        self.piece.held.todo_file = before.path.as_ref().map(|path| self.workspace().in_repository(path));
+        if before.open().any(|todo| todo.text != text && open(&after, &todo.text) == 0) {
+            self.untick().await?;
+            if claim.done {
+                Todos::mark(&dir, &text, TodoState::Done)?;
+            }
+            let earlier = std::mem::replace(&mut self.snapshot, self.job.workspace.snapshot().await?);
+            let ticked = self.workspace().git.diff(&earlier, &self.snapshot).await?;
+            self.piece.held.changes = Change::combine(std::mem::take(&mut self.piece.held.changes), ticked);
+        }
+        Ok(claim)
+    }
+
+    /// Takes back the agent's edit of the todo list, so that the item is still open.
+    async fn untick(&mut self) -> Result<(), Error> {
+        let held = &mut self.piece.held;
+        let edits: Vec<_> =
+            held.changes.extract_if(.., |change| Some(&change.path) == held.todo_file.as_ref()).collect();
+        if !edits.is_empty() {
+            self.workspace().put(&Change::all_reversed(&edits)).await?;
+            self.snapshot = self.workspace().snapshot().await?;
+        }
+        Ok(())
+    }
+
+    /// Whether a change is to the product, rather than to aidd's files or a generated one.
+    pub fn is_code(&self, change: &Change) -> bool {
+        let is_todos = Some(&change.path) == self.piece.held.todo_file.as_ref();
+        !(self.workspace().is_metadata(&change.path) || is_todos || self.is_new_lockfile(change))
+    }
+
+    async fn reject(&mut self, reason: &str) -> Result<Turn, Error> {
+        self.piece.tally.attempts += 1;
+        self.untick().await?;
+        self.piece.fail(&self.session, reason);
+        match self.exhausted() {
+            Some(reason) => self.block(&reason).await,
+            None => self.send_back(reason).await,
+        }
+    }
+
+    /// Returns the work to an agent, with `reason` in its prompt.
+    pub async fn send_back(&mut self, reason: &str) -> Result<Turn, Error> {
+        self.piece.held.claim = None;
+        self.piece.fail(&self.session, reason);
+        self.piece.keep(&self.session, None).await?;
+        self.end(Outcome::Rejected, reason, None);
+        Ok(Turn::Returned)
+    }
+
+    pub async fn pause(&mut self, reason: &str, turn: Turn) -> Result<Turn, Error> {
+        self.piece.keep(&self.session, None).await?;
+        self.end(Outcome::Unfinished, reason, None);
+        Ok(turn)
+    }
+
+    async fn block(&mut self, reason: &str) -> Result<Turn, Error> {
+        self.untick().await?;
+        self.piece.block(&self.session, reason).await?;
+        self.end(Outcome::Blocked, &self.piece.tally.why_blocked(), None);
+        Ok(Turn::Blocked)
+    }
+
+    pub fn end(&self, outcome: Outcome, reason: &str, commit: Option<&Oid>) {
+        let (reason, commit) = (reason.lines().next().unwrap_or_default().to_owned(), commit.map(Oid::to_string));
+        let seconds = self.started.elapsed().as_secs_f64();
+        self.events.emit(Event::IterationEnded { outcome, reason, commit, seconds, usage: self.usage });
+    }
+
+    /// The feature's file as the agent is to find it.
+    pub fn feature_file(&self) -> Option<(std::path::PathBuf, String)> {
+        self.piece.feature_as(&self.session, Status::InProgress).as_ref().map(write_of)
+    }
+}
+
+/// Whether no later iteration could do better.
+pub fn is_fatal(ending: &Ending) -> bool {
+    matches!(ending, Ending::Failed(Failure::Permanent(_) | Failure::Unavailable(_)))
+}
+
+pub fn explain(ending: &Ending) -> String {
+    match ending {
+        Ending::Replied(_) => "The agent finished.".to_owned(),
+        Ending::Failed(failure) => format!("The agent failed: {failure}"),
+        Ending::TimedOut => "The agent timed out (--timeout).".to_owned(),
+        Ending::Idle => "The agent was idle for too long (--idle-timeout).".to_owned(),
+        Ending::Cancelled => "The agent was stopped.".to_owned(),
+    }
+}

@@ -1,0 +1,108 @@
+//! What an agent is told about its work.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Error;
+use super::survey::SPEC;
+use super::tally::Tally;
+use super::work::{Plan, Work};
+use crate::backlog::{self, Feature, Todos};
+use crate::config::rules::Rules;
+use crate::files;
+use crate::prompt::templates::Templates;
+
+/// How much of `notes.md` a prompt holds. A failure's output takes the place of most of it.
+const NOTES_BYTES: usize = 1800;
+const NOTES_BYTES_ON_RETRY: usize = 300;
+
+pub struct Briefing<'a> {
+    pub dir: &'a Path,
+    pub work: &'a Work,
+    pub feature: Option<&'a Feature>,
+    pub tally: &'a Tally,
+    pub rules: &'a Rules,
+    pub checks: &'a [String],
+    pub has_work: bool,
+    /// Whether a spec is about to be stored.
+    pub expects_spec: bool,
+}
+
+/// What every template can use.
+#[derive(Serialize)]
+struct Values<'a> {
+    spec: Option<PathBuf>,
+    has_structure: bool,
+    rules: Option<String>,
+    notes: &'a str,
+    checks: &'a [String],
+    protect: &'a [String],
+    has_work: bool,
+    branch: Option<&'a str>,
+    failure: Option<&'a str>,
+    feature: Option<Value>,
+    todo: Option<Value>,
+    request: Option<String>,
+}
+
+impl Briefing<'_> {
+    pub fn render(&self, templates: &Templates) -> Result<String, Error> {
+        let (template, request) = match self.work {
+            Work::Plan(Plan::New) => ("initializer", None),
+            Work::Plan(Plan::Onboard) => ("onboarding", None),
+            Work::Plan(Plan::Update) => ("replan", None),
+            Work::Commands(fault) => ("commands", fault.as_ref().map(|fault| fault.output.clone())),
+            Work::Repair(fault) => ("repair", Some(fault.output.clone())),
+            Work::Feature(_) => ("coding", None),
+            Work::Todo(_) => ("todo", None),
+            Work::Directive(text) => ("directive", Some(text.clone())),
+        };
+        // Notes are an agent's writing, so nothing about them is worth ending the run for.
+        let notes = std::fs::read(self.dir.join(".aidd/notes.md")).unwrap_or_default();
+        let room = if self.tally.failure.is_some() { NOTES_BYTES_ON_RETRY } else { NOTES_BYTES };
+        let notes = String::from_utf8_lossy(&notes);
+        let values = Values {
+            spec: backlog::spec_path(self.dir).or(self.expects_spec.then(|| SPEC.into())),
+            has_structure: self.dir.join(".aidd/project_structure.md").exists(),
+            rules: user_rules(self.dir)?,
+            notes: files::tail(notes.trim(), room),
+            checks: self.checks,
+            protect: &self.rules.protect.patterns,
+            has_work: self.has_work,
+            branch: self.tally.branch.as_deref(),
+            failure: self.tally.failure.as_deref(),
+            feature: self.feature.map(|feature| {
+                let Feature { id, path, title, description, criteria, verify, .. } = feature;
+                let notes = feature.notes();
+                json!({
+                    "id": id, "path": path, "title": title, "description": description, "criteria": criteria,
+                    "verify": verify, "notes": files::tail(&notes, room),
+                })
+            }),
+            todo: self.todo()?,
+            request,
+        };
+        Ok(templates.render(template, &values)?)
+    }
+
+    fn todo(&self) -> Result<Option<Value>, Error> {
+        let Work::Todo(text) = self.work else { return Ok(None) };
+        let todos = Todos::load(self.dir)?;
+        let item = todos.open().find(|todo| todo.text == *text);
+        let (details, heading) =
+            (item.map(|todo| todo.details.trim_end()), item.and_then(|todo| todo.heading.as_ref()));
+        Ok(Some(json!({ "path": todos.path, "text": text, "details": details, "heading": heading })))
+    }
+}
+
+/// The user's own rules for every prompt.
+pub fn user_rules(dir: &Path) -> Result<Option<String>, Error> {
+    for name in [".aidd/project.md", ".aidd/project.txt"] {
+        if let Some(text) = files::read_text(&dir.join(name))?.filter(|text| !text.trim().is_empty()) {
+            return Ok(Some(text.trim().replace("\r\n", "\n")));
+        }
+    }
+    Ok(None)
+}

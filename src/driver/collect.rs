@@ -1,0 +1,257 @@
+//! Tells an agent's work from everything else in the tree, and undoes what it had no right to do.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+use super::claim::Claim;
+use super::journal::Running;
+use super::metadata::{self, Ruling};
+use super::session::Session;
+use super::shelf::keepsake;
+use crate::backlog::{self, Feature};
+use crate::config::rules::Globs;
+use crate::event::Events;
+use crate::files;
+use crate::git::{Change, Entry, Oid};
+use crate::workspace::{self, Carry, Workspace};
+
+/// Up to when changes are the agent's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cutoff {
+    Now,
+    /// The run crashed then. Later changes are the user's.
+    At(SystemTime),
+    /// The run crashed, and nothing lived to say when.
+    Unknown,
+}
+
+impl Cutoff {
+    pub fn time(self) -> Option<SystemTime> {
+        if let Self::At(time) = self { Some(time) } else { None }
+    }
+
+    pub fn precedes(self, file: &Path) -> bool {
+        self.time().is_some_and(|time| files::changed_after(file, time))
+    }
+}
+
+pub struct Collected {
+    /// All of the work so far, earlier attempts included.
+    pub changes: Vec<Change>,
+    pub claim: Claim,
+    pub snapshot: Oid,
+}
+
+pub struct Collector<'a> {
+    pub session: &'a Session,
+    pub workspace: &'a Workspace,
+    pub running: &'a Running,
+    /// The work as it was before this agent.
+    pub earlier: &'a [Change],
+    pub cutoff: Cutoff,
+    pub events: &'a Events,
+}
+
+/// Entries by path, for the paths at which two trees differ.
+type Side = HashMap<PathBuf, Option<Entry>>;
+
+impl Collector<'_> {
+    pub async fn collect(&self) -> Result<Collected, Error> {
+        let Self { session, workspace, running, .. } = *self;
+        let (git, start) = (&workspace.git, &running.position.head.commit);
+        let moves = workspace.restore(&running.position, self.cutoff.time()).await?;
+        if std::ptr::eq(workspace, &*session.desk.project) {
+            for (path, copy) in Carry::restore(workspace, running.iteration)? {
+                let reason = format!("it was overwritten; what it held is in {}", copy.display());
+                session.flag(self.events, path.display(), reason);
+            }
+        }
+        let mut claim = self.take_back_feature()?;
+        let mut snapshot = workspace.snapshot().await?;
+        let mut changes = git.diff(&running.base, &snapshot).await?;
+
+        let from = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.from)).collect::<Side>();
+        let to = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.to)).collect::<Side>();
+        // Where the user has uncommitted work: what the last commit holds there.
+        let uncommitted = from(git.diff(&start.tree, &running.base).await?);
+        let committed_since = to(git.diff(&start.id, &workspace.head().await?.commit.id).await?);
+        let jumped = to(git.diff(&start.id, moves.jumped_to.as_ref().unwrap_or(&start.id)).await?);
+        let earlier = to(self.earlier.to_vec());
+        let rules_changed = changes.iter().any(|change| change.path.ends_with(".gitignore"));
+        changes.retain(|change| {
+            let is_committed = committed_since.get(&change.path) == Some(&change.to);
+            !is_committed && (earlier.contains_key(&change.path) || self.is_agents(change, rules_changed))
+        });
+        let leaked = self.mask_secrets(&changes, &earlier).await?;
+        if leaked {
+            snapshot = self.follow(&snapshot, &mut changes).await?;
+        }
+
+        let protect = Globs::new(&running.protect).ok();
+        let wiped = changes.iter().any(|change| change.to.is_none() && metadata::is_keystone(workspace, &change.path));
+        let (mut kept, mut undone, mut rewritten) = (Vec::new(), Vec::new(), false);
+        for mut change in changes {
+            let last_commit = uncommitted.get(&change.path).filter(|_| !workspace.is_metadata(&change.path));
+            let local = workspace.local(&change.path);
+            let is_lost = last_commit.is_some_and(|entry| change.to.is_none() || change.to == *entry);
+            let ruling = match local {
+                _ if running.is_review || is_lost || jumped.get(&change.path) == Some(&change.to) => Ruling::Undo,
+                _ if earlier.get(&change.path) == Some(&change.to) => Ruling::Keep,
+                None if workspace::is_lockfile(&change.path) => Ruling::Keep,
+                None => {
+                    session.flag(self.events, change.path.display(), "changed outside the project, and not committed");
+                    continue;
+                }
+                Some(local) if protect.as_ref().is_some_and(|protect| protect.matches(local, false)) => {
+                    claim.trespassed.push(local.display().to_string());
+                    Ruling::Undo
+                }
+                Some(local) if last_commit.is_some() && self.is_shared(local) => continue,
+                Some(local) if local.starts_with(".aidd") => {
+                    metadata::rule(workspace, &running.work, &change, wiped).await?
+                }
+                Some(_) => Ruling::Keep,
+            };
+            if let Ruling::Rewrite(bytes) = &ruling {
+                files::write_atomic(&workspace.root.join(&change.path), bytes)?;
+                rewritten = true;
+            }
+            if ruling == Ruling::Undo {
+                undone.push(change);
+                continue;
+            }
+            match last_commit {
+                // In a worktree, what is uncommitted is only what checks have left behind.
+                Some(entry) if session.desk.isolated => change.from = entry.clone(),
+                Some(_) => claim.user_files.push(change.path.display().to_string()),
+                None => {}
+            }
+            change.from = committed_since.get(&change.path).cloned().unwrap_or(change.from);
+            kept.push(change);
+        }
+
+        let abandoned = moves.abandoned.filter(|_| !leaked);
+        git.update_refs(&Vec::from_iter(abandoned.as_ref().map(keepsake))).await?;
+        if !undone.is_empty() {
+            self.undo(&undone, &snapshot).await?;
+        }
+        if rewritten || !undone.is_empty() {
+            snapshot = self.follow(&snapshot, &mut kept).await?;
+        }
+        if rules_changed || !claim.user_files.is_empty() {
+            self.drop_ignored(&mut kept, &uncommitted).await?;
+            claim.user_files.retain(|path| kept.iter().any(|change| change.path == Path::new(path)));
+        }
+        for path in
+            workspace.left_out().iter().filter(|path| files::changed_after(&workspace.root.join(path), running.started))
+        {
+            session.flag(
+                self.events,
+                path.display(),
+                "not committed: it is a nested repository, unreadable or over 100 MiB",
+            );
+        }
+        kept.retain(|change| change.from != change.to);
+        Ok(Collected { changes: kept, claim, snapshot })
+    }
+
+    /// Reads what the agent wrote in its feature's file, and puts the driver's version back.
+    fn take_back_feature(&self) -> Result<Claim, Error> {
+        let Some((path, text)) = &self.running.feature else { return Ok(Claim::default()) };
+        let file = self.workspace.dir.join(path);
+        let returned = std::fs::read(&file).unwrap_or_default();
+        if returned == text.as_bytes() || self.cutoff.precedes(&file) {
+            return Ok(Claim::default());
+        }
+        files::write_atomic(&file, text)?;
+        let returned = self.session.options.secrets.mask_bytes(&returned);
+        let versions = Feature::parse(path, text.as_bytes()).ok().zip(Feature::parse(path, &returned).ok());
+        Ok(versions.map(|(given, returned)| Claim::in_feature(&given, &returned)).unwrap_or_default())
+    }
+
+    fn is_agents(&self, change: &Change, rules_changed: bool) -> bool {
+        let (file, local) = (self.workspace.root.join(&change.path), self.workspace.local(&change.path));
+        let is_own_feature = self.running.feature.as_ref().is_some_and(|(path, _)| local == Some(path));
+        // A changed .gitignore can bring to light files that were there all along.
+        let is_old = rules_changed && change.from.is_none() && !files::changed_after(&file, self.running.started);
+        let adds_work = local.is_some_and(|local| {
+            local == Path::new(super::survey::TODOS) || change.from.is_none() && backlog::is_feature_file(local)
+        });
+        let may_be_users = self.cutoff == Cutoff::Unknown && self.running.work.feature().is_some() && adds_work;
+        !(is_own_feature || is_old || may_be_users && change.to.is_some() || self.cutoff.precedes(&file))
+    }
+
+    fn is_shared(&self, local: &Path) -> bool {
+        self.session.options.shared.iter().flat_map(|shared| shared.names()).any(|name| local.starts_with(name))
+    }
+
+    /// Masks secrets in the files, so that the gate checks what will be committed. True if there were any.
+    async fn mask_secrets(&self, changes: &[Change], earlier: &Side) -> Result<bool, Error> {
+        let (secrets, workspace, mut found) = (&self.session.options.secrets, self.workspace, false);
+        let is_new = |it: &&Change| it.to.as_ref().is_some_and(Entry::is_file) && earlier.get(&it.path) != Some(&it.to);
+        for change in changes.iter().filter(|_| !secrets.is_empty()).filter(is_new) {
+            let file = workspace.root.join(&change.path);
+            let bytes = std::fs::read(&file).map_err(files::failed("read", &file))?;
+            let std::borrow::Cow::Owned(masked) = secrets.mask_bytes(&bytes) else { continue };
+            // A value that the repository already holds there is no secret, and the code may depend on it.
+            let last = workspace.git.entries(&self.running.position.head.commit.tree, &[&change.path]).await?;
+            let last = workspace.git.content(last.get(&change.path)).await?.unwrap_or_default();
+            if *secrets.mask_bytes(&last) == *last {
+                files::write_atomic(&file, masked)?;
+                self.session.flag(
+                    self.events,
+                    change.path.display(),
+                    "it held a secret from the environment, now masked",
+                );
+                found = true;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Takes a new snapshot, and brings `changes` up to date with it.
+    async fn follow(&self, snapshot: &Oid, changes: &mut [Change]) -> Result<Oid, Error> {
+        let new = self.workspace.snapshot().await?;
+        let moved: Side =
+            self.workspace.git.diff(snapshot, &new).await?.into_iter().map(|it| (it.path, it.to)).collect();
+        for change in changes {
+            change.to = moved.get(&change.path).unwrap_or(&change.to).clone();
+        }
+        Ok(new)
+    }
+
+    async fn undo(&self, changes: &[Change], snapshot: &Oid) -> Result<(), Error> {
+        let (git, start) = (&self.workspace.git, &self.running.position.head.commit);
+        let mut text = format!("Undid changes to {}", list(changes));
+        if changes.iter().any(|change| change.to.is_some()) {
+            let message = format!("The tree after iteration {}\n", self.running.iteration);
+            let saved = keepsake(&git.commit(snapshot.clone(), &[&start.id], &message).await?.id);
+            text += &format!("; they are kept on {}", saved.name);
+            git.update_refs(&[saved]).await?;
+        }
+        self.workspace.put(&Change::all_reversed(changes)).await?;
+        self.events.warn(text + ".");
+        Ok(())
+    }
+
+    /// Leaves out untracked files that the ignore rules have come to match.
+    async fn drop_ignored(&self, changes: &mut Vec<Change>, uncommitted: &Side) -> Result<(), Error> {
+        let ignored = self.workspace.ignored_in_snapshot().await?;
+        let is_untracked = |change: &Change| uncommitted.get(&change.path).unwrap_or(&change.from).is_none();
+        changes.retain(|change| !(ignored.contains(&change.path) && is_untracked(change)));
+        Ok(())
+    }
+}
+
+/// The first few paths.
+pub fn list(changes: &[Change]) -> String {
+    let names: Vec<_> = changes.iter().take(5).map(|change| change.path.display().to_string()).collect();
+    match changes.len() - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}

@@ -1,0 +1,128 @@
+//! Runs commands on other versions of an attempt's tree: as it last landed, or with its old tests.
+
+use std::rc::Rc;
+
+use super::Error;
+use super::attempt::Attempt;
+use super::job::timeout_after;
+use super::journal::Transaction;
+use super::shelf::keepsake;
+use crate::event::Stage;
+use crate::gate::Report;
+use crate::gate::tamper::{self, Old};
+use crate::git::{Change, Entry};
+
+impl Attempt {
+    /// The project's checks on the last landed tree.
+    pub async fn checks_before(&self) -> Result<Vec<Rc<Report>>, Error> {
+        let results = &self.session.results;
+        let is_known = |check: &String| results.get(&self.view.head.commit.id, check).is_some();
+        let _computing =
+            if self.piece.held.checks.iter().all(is_known) { None } else { Some(results.computing().await) };
+        let mut reports = Vec::new();
+        for check in &self.piece.held.checks {
+            reports.push(self.before(check).await?);
+        }
+        Ok(reports)
+    }
+
+    /// A command's result on the last landed tree. If it is not known, the work is taken out of the tree to run it.
+    pub async fn before(&self, command: &str) -> Result<Rc<Report>, Error> {
+        let (results, commit) = (&self.session.results, &self.view.head.commit.id);
+        if let Some(report) = results.get(commit, command) {
+            return Ok(report);
+        }
+        let (bench, timeout) = (self.bench(), timeout_after(None));
+        let run = async {
+            // A verify is expected to fail here, so a second try would be wasted.
+            Ok(if self.verify().as_deref() == Some(command) {
+                bench.run(command, Stage::Before, timeout).await?
+            } else {
+                bench.run_against(command, Stage::Before, timeout, None).await?
+            })
+        };
+        let is_present = self.piece.held.in_tree || self.number > 0;
+        let work = self.piece.held.changes.iter().filter(|change| is_present && self.is_code(change));
+        let report = Rc::new(self.swapping(&Change::all_reversed(work), run).await?);
+        results.add(commit, [report.clone()]);
+        Ok(report)
+    }
+
+    /// Awaits `run` with `changes` in the tree, and takes them out again, if need be after a crash.
+    pub async fn swapping<T>(
+        &self,
+        changes: &[Change],
+        run: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        if changes.is_empty() {
+            return run.await;
+        }
+        let (desk, back) = (&self.session.desk, Change::all_reversed(changes));
+        if !desk.isolated {
+            desk.journal
+                .record(|state| state.pending = Some(Transaction { put: back.clone(), ..Default::default() }))?;
+        }
+        self.workspace().put(changes).await?;
+        let result = run.await;
+        self.workspace().put(&back).await?;
+        if !desk.isolated {
+            desk.journal.record(|state| state.pending = None)?;
+        }
+        result
+    }
+
+    /// The changes that would bring back the tests, and the scripts of `commands`, that the work has altered.
+    pub async fn old_tests(&self, commands: &[&str]) -> Result<Vec<Change>, Error> {
+        let (workspace, mut old) = (self.workspace(), Vec::new());
+        for change in self.piece.held.changes.iter().filter(|change| self.is_code(change)) {
+            let Some(local) = workspace.local(&change.path) else { continue };
+            let is_script = change.from.is_some() && commands.iter().any(|command| tamper::named_by(command, local));
+            if !is_script && !tamper::concerns(local) {
+                continue;
+            }
+            let before = workspace.git.content(change.from.as_ref()).await?;
+            let after = change.to.as_ref().and_then(|_| std::fs::read(workspace.root.join(&change.path)).ok());
+            let to = match tamper::old_version(local, before.as_deref(), after.as_deref()) {
+                None => continue,
+                Some(Old::Absent) => None,
+                Some(Old::Content(bytes)) => {
+                    let oid = workspace.git.store(&bytes, None).await?;
+                    Some(change.from.as_ref().map_or(Entry::file(oid.clone()), |entry| entry.with_content(oid)))
+                }
+            };
+            old.push(Change { path: change.path.clone(), from: change.to.clone(), to });
+        }
+        Ok(old)
+    }
+
+    /// Deals with what the checks have written. Most of it is left where it is, and out of the commit.
+    pub async fn absorb_side_effects(&mut self) -> Result<(), Error> {
+        let workspace = self.job.workspace.clone();
+        let earlier = std::mem::replace(&mut self.snapshot, workspace.snapshot().await?);
+        let (mut adopted, mut undone) = (Vec::new(), Vec::new());
+        for change in workspace.git.diff(&earlier, &self.snapshot).await? {
+            let local = workspace.local(&change.path);
+            let is_work = self.piece.held.changes.iter().any(|known| known.path == change.path);
+            let is_guarded =
+                workspace.is_metadata(&change.path) || local.is_some_and(|it| self.rules.protect.matches(it, false));
+            if self.piece.feature.as_ref().is_some_and(|feature| local == Some(&feature.path)) {
+                continue;
+            } else if is_guarded || is_work && change.to.is_none() {
+                undone.push(change);
+            } else if is_work || self.is_new_lockfile(&change) {
+                adopted.push(change);
+            }
+        }
+        if !undone.is_empty() {
+            let commit = workspace.git.commit(self.snapshot.clone(), &[], "The tree after the checks\n").await?;
+            let saved = keepsake(&commit.id);
+            let paths = super::collect::list(&undone);
+            self.events
+                .warn(format!("Undid changes made to {paths} during the checks; they are kept on {}.", saved.name));
+            workspace.git.update_refs(&[saved]).await?;
+            workspace.put(&Change::all_reversed(&undone)).await?;
+        }
+        self.piece.held.changes = Change::combine(std::mem::take(&mut self.piece.held.changes), adopted);
+        self.session.results.save(&self.session.desk, &self.snapshot)
+    }
+}

@@ -1,0 +1,343 @@
+//! Decides what runs when: fills free jobs, feeds the merge queue, waits out failures, and knows when to stop.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use tokio::task::JoinSet;
+
+use super::agents::{Place, backoff};
+use super::attempt::{Attempt, Setback, Turn, explain, is_fatal};
+use super::control::{Inbox, Message};
+use super::job::Job;
+use super::queue::{Candidate, Queue};
+use super::session::Session;
+use super::shelf::Piece;
+use super::step::Step;
+use super::work::{Fault, Work};
+use super::{End, Error, ending, survey};
+use crate::backend::{Ending, Failure};
+use crate::event::Event;
+
+const BLOCKED_IN_A_ROW: u32 = 3;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Without `--max-time`, a limit that lasts longer than this ends the run.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+
+/// A job, opened when it is first needed. Number 0 is the merge queue's.
+type Slot = (u32, Option<Rc<Job>>);
+
+/// What a task hands back.
+type Done = (Slot, Vec<(Work, Turn)>);
+
+pub struct Scheduler {
+    session: Rc<Session>,
+    deadline: Option<DateTime<Utc>>,
+    free: Vec<Slot>,
+    merger: Option<Slot>,
+    tasks: JoinSet<Result<Done, Error>>,
+    /// Started, and not yet landed or given back.
+    taken: HashSet<Work>,
+    ready: Vec<Candidate>,
+    /// Work that other work has turned out to need, and how often each has.
+    first: Option<Work>,
+    needed: HashMap<String, u32>,
+    /// Requests that would be undone if carried out while an agent is in the user's tree.
+    postponed: Vec<Message>,
+    resume_at: DateTime<Utc>,
+    announced: Option<DateTime<Utc>>,
+    failures_in_a_row: u32,
+    aborts_in_a_row: u32,
+    blocked_in_a_row: u32,
+    last_setback: Option<Ending>,
+    any_finished: bool,
+}
+
+impl Scheduler {
+    pub fn new(session: Rc<Session>, deadline: Option<DateTime<Utc>>) -> Self {
+        Self {
+            free: (1..=session.options.jobs).rev().map(|number| (number, None)).collect(),
+            merger: Some((0, None)),
+            tasks: JoinSet::new(),
+            taken: HashSet::new(),
+            ready: Vec::new(),
+            first: None,
+            needed: HashMap::new(),
+            postponed: Vec::new(),
+            resume_at: Utc::now(),
+            announced: None,
+            failures_in_a_row: 0,
+            aborts_in_a_row: 0,
+            blocked_in_a_row: 0,
+            last_setback: None,
+            any_finished: false,
+            session,
+            deadline,
+        }
+    }
+
+    pub async fn run(mut self, mut inbox: Inbox) -> Result<End, Error> {
+        let session = self.session.clone();
+        loop {
+            self.start_merging();
+            let wake = match self.start_work().await {
+                Err(Error::Cancelled) => None,
+                wake => wake?,
+            };
+            if self.tasks.is_empty() && session.is_halted() {
+                break;
+            }
+            // The clock is read again at least once a minute, since timers stand still while a machine sleeps.
+            let nap = wake.map(|wake| (wake - Utc::now()).to_std().unwrap_or_default().min(Duration::from_secs(60)));
+            tokio::select! {
+                Some(done) = self.tasks.join_next() => {
+                    self.take_in(done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?).await?;
+                    while let Some(done) = self.tasks.try_join_next() {
+                        self.take_in(done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?).await?;
+                    }
+                }
+                message = inbox.next() => self.hear(message),
+                () = tokio::time::sleep(nap.unwrap_or_default()), if nap.is_some() => {}
+                () = session.cancel.soft.cancelled(), if nap.is_some() => {}
+            }
+        }
+        let end = session.halted.take().unwrap_or(End::Interrupted);
+        Ok(match (end, self.last_setback) {
+            (End::Limit(reason), Some(ending)) if !self.any_finished => {
+                let reason = format!("{reason} Every iteration failed. {}", explain(&ending));
+                End::Failed(ending, reason)
+            }
+            (end, _) => end,
+        })
+    }
+
+    fn hear(&mut self, message: Message) {
+        match message {
+            Message::Stop => {
+                self.session.events.info("Stopping once the work in hand is finished.");
+                self.session.halt(End::Limit("Stopped on request.".to_owned()));
+            }
+            Message::Nudge(text) => self.session.ears.borrow().values().for_each(|ear| _ = ear.try_send(text.clone())),
+            Message::Retry(_) | Message::Approve(_) => self.postponed.push(message),
+        }
+    }
+
+    /// Starts all that can be started. Returns the time at which to try again, if only waiting is in the way.
+    async fn start_work(&mut self) -> Result<Option<DateTime<Utc>>, Error> {
+        let session = self.session.clone();
+        while !session.is_halted() && !self.free.is_empty() && self.taken.iter().all(|work| work.feature().is_some()) {
+            let is_idle = self.taken.is_empty();
+            if is_idle && session.desk.refresh().await?.1 && !session.desk.isolated {
+                session.results.clear();
+            }
+            for message in std::mem::take(&mut self.postponed) {
+                if let Err(error) = session.reopen(&message).await {
+                    session.events.warn(error.to_string());
+                }
+            }
+            let (step, has_new_spec) = {
+                let (dir, backlog) = (session.desk.workspace().dir.clone(), session.desk.backlog());
+                let facts = survey::facts(&session.options, &dir, &backlog, session.given_spec.as_deref())?;
+                (facts.next(|id| self.taken.contains(&Work::Feature(id.to_owned()))), facts.has_new_spec())
+            };
+            let work = match (self.first.clone(), step) {
+                (Some(work), _) | (None, Step::Work(work)) => Some(work),
+                (None, Step::Rest) => None,
+                (None, Step::NeedsSpec) => return Err(super::request::needs_spec(&session.options)),
+            };
+            if !is_idle && work.as_ref().is_none_or(|work| work.feature().is_none()) {
+                break;
+            }
+            if is_idle && session.clear_tree_for(work.as_ref()).await? {
+                continue;
+            }
+            let Some(work) = work else {
+                let job = self.merger_job().await?;
+                if let Some(end) = ending::conclude(&session, &job).await? {
+                    session.halt(end);
+                }
+                continue;
+            };
+            let started = session.summary.borrow().iterations + self.unstarted();
+            if let Some(limit) = session.options.limits.iterations.filter(|&limit| started >= limit) {
+                if is_idle {
+                    session.halt(End::Limit(format!("Stopped at --max-iterations {limit}.")));
+                }
+                break;
+            }
+            match session.roster.available() {
+                Ok(place) if self.resume_at <= Utc::now() => {
+                    if let Work::Plan(plan) = work {
+                        session.begin_plan(plan, has_new_spec).await?;
+                    }
+                    self.spawn(work, place);
+                }
+                Ok(_) => return Ok(self.wait(self.resume_at, "backing off after a failure")),
+                Err(until) => return Ok(self.wait_for_provider(until)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Jobs that have been given work, and whose agent has not been counted yet.
+    fn unstarted(&self) -> u64 {
+        self.session.starting.borrow().len() as u64
+    }
+
+    fn wait_for_provider(&mut self, until: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let what = self.last_setback.as_ref().map(explain).unwrap_or_default();
+        if until > self.deadline.unwrap_or_else(|| Utc::now() + LONGEST_WAIT) {
+            let until = until.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M %:z");
+            self.session.halt(End::Outlasted(format!("{what} Run aidd again after {until}; the work is kept.")));
+            return None;
+        }
+        self.wait(until, &what)
+    }
+
+    fn wait(&mut self, until: DateTime<Utc>, reason: &str) -> Option<DateTime<Utc>> {
+        if self.announced.replace(until) != Some(until) {
+            self.session.events.emit(Event::Waiting { until, reason: reason.to_owned() });
+        }
+        Some(until)
+    }
+
+    fn spawn(&mut self, work: Work, place: Place) {
+        let Some(slot) = self.free.pop() else { return };
+        let session = self.session.clone();
+        self.taken.insert(work.clone());
+        session.starting.borrow_mut().insert(work.key());
+        self.tasks.spawn_local(async move {
+            let job = open(&session, &slot).await?;
+            let attempt = async { Attempt::open(session.clone(), job.clone(), &work, place).await?.run().await };
+            let turn = match session.guarding(attempt).await {
+                Err(Error::Cancelled) => Turn::Paused,
+                turn => turn?,
+            };
+            session.starting.borrow_mut().remove(&work.key());
+            Ok(((slot.0, Some(job)), vec![(work, turn)]))
+        });
+    }
+
+    fn start_merging(&mut self) {
+        let Some(slot) = self.merger.take_if(|_| !self.ready.is_empty()) else { return };
+        let (session, ready) = (self.session.clone(), std::mem::take(&mut self.ready));
+        self.tasks.spawn_local(async move {
+            let job = open(&session, &slot).await?;
+            let turns = session.guarding(Queue::land(&session, &job, ready)).await?;
+            Ok(((slot.0, Some(job)), turns))
+        });
+    }
+
+    /// The job in which the sweep runs. Nothing else is running.
+    async fn merger_job(&mut self) -> Result<Rc<Job>, Error> {
+        let slots = if self.session.desk.isolated { self.merger.as_mut() } else { self.free.last_mut() };
+        let slot = slots.expect("every job is free");
+        Ok(slot.1.insert(open(&self.session, slot).await?).clone())
+    }
+
+    async fn take_in(&mut self, (slot, turns): Done) -> Result<(), Error> {
+        match slot.0 {
+            0 => self.merger = Some(slot),
+            _ => self.free.push(slot),
+        }
+        if !self.session.desk.isolated {
+            self.session.desk.absorb();
+        }
+        for (work, turn) in turns {
+            if !matches!(turn, Turn::Queued(_)) {
+                self.taken.remove(&work);
+            }
+            if matches!(turn, Turn::Landed | Turn::Queued(_) | Turn::Returned) {
+                (self.failures_in_a_row, self.aborts_in_a_row, self.any_finished) = (0, 0, true);
+            }
+            if matches!(turn, Turn::Landed | Turn::Blocked) {
+                self.first.take_if(|first| *first == work);
+                self.session.show_progress();
+            }
+            match turn {
+                Turn::Landed if matches!(work, Work::Directive(_)) => {
+                    self.session.halt(End::Finished("The request is done.".to_owned()));
+                }
+                Turn::Landed if work.is_planning() => {}
+                Turn::Landed => self.blocked_in_a_row = 0,
+                Turn::Queued(candidate) => self.ready.push(candidate),
+                Turn::Returned | Turn::Paused => {}
+                Turn::Blocked => self.blocked(&work).await?,
+                Turn::Failed(setback) => self.failed(setback),
+                Turn::Needs(first) if self.first.is_none() => {
+                    let times = self.needed.entry(first.key()).or_default();
+                    *times += 1;
+                    if *times > 2 {
+                        self.blocked(&first).await?;
+                    } else {
+                        self.first = Some(first);
+                    }
+                }
+                Turn::Needs(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn blocked(&mut self, work: &Work) -> Result<(), Error> {
+        let stuck = |reason: &str| self.session.halt(End::Stuck(reason.to_owned()));
+        match work {
+            Work::Feature(_) | Work::Todo(_) => self.blocked_in_a_row += 1,
+            Work::Commands(Some(Fault { feature: Some(id), command, .. })) => {
+                let reason = format!("Its verify cannot run: `{command}`. Correct it, then use --retry {id}.");
+                Piece::load(&self.session, &Work::Feature(id.clone())).block(&self.session, &reason).await?;
+                self.blocked_in_a_row += 1;
+            }
+            Work::Commands(_) => stuck("The project has no checks that can run. Set `checks` in .aidd/config.toml."),
+            Work::Repair(Fault { command, .. }) => stuck(&format!(
+                "`{command}` fails without naming a test, and could not be repaired, so no work can be judged. \
+                 Make it pass or report its tests, or change `checks` in .aidd/config.toml."
+            )),
+            Work::Plan(_) => stuck("No sound plan was made. Look at the faults with `aidd logs`, and run aidd again."),
+            Work::Directive(_) => stuck("The request could not be carried out."),
+        }
+        if self.blocked_in_a_row >= BLOCKED_IN_A_ROW {
+            stuck("Three pieces of work in a row were blocked, so something they share is likely wrong.");
+        }
+        Ok(())
+    }
+
+    fn failed(&mut self, Setback { ending, place, is_outage }: Setback) {
+        let (session, limits) = (&self.session, &self.session.options.limits);
+        let is_excused = match &ending {
+            Ending::Failed(Failure::Limited { resets_at, .. }) => {
+                session.roster.failed(place, *resets_at);
+                true
+            }
+            _ => {
+                if is_outage {
+                    session.roster.failed(place, None);
+                } else {
+                    self.failures_in_a_row += 1;
+                    self.resume_at = Utc::now() + backoff(self.failures_in_a_row, LONGEST_BACKOFF);
+                }
+                limits.continue_on_timeout && matches!(ending, Ending::TimedOut | Ending::Idle)
+            }
+        };
+        self.aborts_in_a_row += u32::from(!is_excused);
+        let what = explain(&ending);
+        if is_fatal(&ending) {
+            session.halt(End::Failed(ending.clone(), what));
+            session.cancel_agents.soft.cancel();
+        } else if session.roster.is_hopeless() {
+            session.halt(End::Failed(ending.clone(), format!("{what} That has gone on for hours.")));
+        } else if let Some(limit) = limits.aborts.filter(|&limit| self.aborts_in_a_row >= limit) {
+            session.halt(End::Failed(ending.clone(), format!("Stopped at --quit-on-abort {limit}. {what}")));
+        }
+        self.last_setback = Some(ending);
+    }
+}
+
+async fn open(session: &Session, (number, job): &Slot) -> Result<Rc<Job>, Error> {
+    match job {
+        Some(job) => Ok(job.clone()),
+        None => Job::open(session, *number).await.map(Rc::new),
+    }
+}

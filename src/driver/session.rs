@@ -1,0 +1,98 @@
+//! What every part of one run shares.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use tokio::sync::mpsc;
+
+use super::agents::Roster;
+use super::baseline::Results;
+use super::budget::Spend;
+use super::desk::Desk;
+use super::sweep::Rota;
+use super::{End, Error, Options};
+use crate::backlog::Status;
+use crate::event::{Attention, Event, Events, Summary};
+use crate::process::Cancel;
+use crate::prompt::templates::Templates;
+use crate::workspace::Carry;
+
+pub struct Session {
+    pub options: Options,
+    pub id: String,
+    pub state: PathBuf,
+    pub given_spec: Option<String>,
+    pub events: Events,
+    /// Ends agents and checks alike.
+    pub cancel: Cancel,
+    /// Ends agents only: checks cost nothing, and may still land what has been paid for.
+    pub cancel_agents: Cancel,
+    pub desk: Desk,
+    pub results: Results,
+    pub rota: Rota,
+    pub roster: Roster,
+    pub templates: Templates,
+    pub carry: RefCell<Carry>,
+    pub spend: RefCell<Spend>,
+    pub summary: RefCell<Summary>,
+    /// Why no more work will be started.
+    pub halted: RefCell<Option<End>>,
+    /// The keys of work that has been given to a job, and whose agent has not been counted yet.
+    pub starting: RefCell<HashSet<String>>,
+    /// Of each running agent, by iteration.
+    pub ears: RefCell<HashMap<u64, mpsc::Sender<String>>>,
+}
+
+impl Session {
+    /// The first reason stands.
+    pub fn halt(&self, end: End) {
+        self.halted.borrow_mut().get_or_insert(end);
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted.borrow().is_some() || self.cancel.soft.is_cancelled()
+    }
+
+    /// Says something now, and again in the closing summary.
+    pub fn flag(&self, events: &Events, subject: impl ToString, reason: impl Into<String>) {
+        let item = Attention { subject: subject.to_string(), reason: reason.into() };
+        if !self.summary.borrow().attention.contains(&item) {
+            events.warn(format!("{}: {}", item.subject, item.reason));
+            self.summary.borrow_mut().attention.push(item);
+        }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.options.secrets.mask(text).into_owned()
+    }
+
+    pub fn next_iteration(&self) -> Result<u64, Error> {
+        let last = self.desk.journal.state().last_iteration;
+        let number = (self.options.claim_iteration)(last + 1)?;
+        self.desk.journal.record(|state| state.last_iteration = number)?;
+        Ok(number)
+    }
+
+    /// The ref that holds the user's uncommitted files while an agent is among them.
+    pub fn pin(&self) -> String {
+        format!("refs/aidd/uncommitted/{}", self.state.file_name().unwrap_or_default().display())
+    }
+
+    /// Awaits `work`, which runs an agent or code that one wrote, undoing any change to git's configuration.
+    pub async fn guarding<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let guard = &self.desk.repository.guard;
+        guard.hold()?;
+        let result = work.await;
+        for path in guard.release()? {
+            self.flag(&self.events, path.display(), "it was changed during an iteration, and has been restored");
+        }
+        result
+    }
+
+    pub fn show_progress(&self) {
+        let backlog = self.desk.backlog();
+        let blocked = backlog.features().iter().filter(|feature| feature.status == Status::Blocked).count();
+        self.events.emit(Event::Progress { done: backlog.done(), blocked, total: backlog.features().len() });
+    }
+}

@@ -1,0 +1,242 @@
+//! A piece of work between iterations: keeping it, moving it to a branch, blocking it, and bringing it back.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::Error;
+use super::desk::{Draft, write_of};
+use super::journal::{Held, Transaction};
+use super::session::Session;
+use super::tally::Tally;
+use super::work::{Work, headline};
+use crate::backlog::{Feature, Status, TodoState, Todos};
+use crate::event::Attention;
+use crate::git::{Change, Oid, RefUpdate};
+use crate::workspace::Workspace;
+
+/// The most of a failure that is stored and shown to the next agent.
+const LONGEST_FAILURE: usize = 1700;
+
+/// Everything that is known about one piece of work.
+pub struct Piece {
+    pub feature: Option<Feature>,
+    pub tally: Tally,
+    pub held: Held,
+}
+
+impl Piece {
+    pub fn load(session: &Session, work: &Work) -> Self {
+        let (desk, key) = (&session.desk, work.key());
+        let feature = work.feature().and_then(|id| desk.feature(id));
+        let state = desk.journal.state();
+        let mut tally =
+            feature.as_ref().map(Tally::of).or_else(|| state.tallies.get(&key).cloned()).unwrap_or_default();
+        if tally.reason.is_some() | tally.evidence.take().is_some() {
+            tally.reopen();
+        }
+        let held = state.held.get(&key).cloned().unwrap_or_else(|| Held::new(work, &desk.view().head.commit.id));
+        Self { feature, tally, held: Held { work: work.clone(), ..held } }
+    }
+
+    pub fn title(&self) -> String {
+        self.feature.as_ref().map_or_else(|| self.held.work.title(), |feature| headline(&feature.title))
+    }
+
+    /// How the summary names it.
+    pub fn subject(&self) -> String {
+        self.held.work.feature().map_or_else(|| self.title(), str::to_owned)
+    }
+
+    pub fn fail(&mut self, session: &Session, failure: &str) {
+        self.tally.failure = Some(excerpt(&session.mask(failure)));
+    }
+
+    /// The feature's file with this status and the current tally, keeping what the user has edited meanwhile.
+    pub fn feature_as(&self, session: &Session, status: Status) -> Option<Feature> {
+        let known = self.feature.as_ref()?;
+        let mut feature = session.desk.feature(&known.id).unwrap_or_else(|| known.clone());
+        if let Some(notes) = known.get("notes") {
+            feature.set("notes", notes.clone());
+        }
+        feature.set_status(status);
+        self.tally.store_in(&mut feature);
+        Some(feature)
+    }
+
+    /// A transaction that records this piece as it stands.
+    pub fn record(&self, session: &Session) -> Transaction {
+        let key = self.held.work.key();
+        Transaction {
+            writes: self.feature_as(session, Status::InProgress).iter().map(write_of).collect(),
+            tallies: vec![(key.clone(), self.feature.is_none().then(|| self.tally.clone()))],
+            held: vec![(key, Some(self.held.clone()))],
+            ..Transaction::default()
+        }
+    }
+
+    /// Records the piece for a later iteration. Its work stays in the user's tree, or else goes to a branch.
+    pub async fn keep(&mut self, session: &Session, ends: Option<String>) -> Result<(), Error> {
+        let refs = if self.held.in_tree { Vec::new() } else { self.save_to(session, "wip").await? };
+        let mut transaction = Transaction { refs, ends, ..self.record(session) };
+        if self.held.changes.is_empty() && self.held.claim.is_none() {
+            transaction.held = vec![(self.held.work.key(), None)];
+        }
+        session.desk.perform(transaction).await
+    }
+
+    /// Takes the work out of the user's tree and onto a branch, to make room for other work.
+    pub async fn shelve(&mut self, session: &Session) -> Result<(), Error> {
+        self.held.in_tree = false;
+        let (refs, put) = (self.save_to(session, "wip").await?, Change::all_reversed(&self.held.changes));
+        session.desk.perform(Transaction { refs, put, ..self.record(session) }).await?;
+        if let Some(branch) = &self.tally.branch {
+            session.events.info(format!("The unfinished work on \"{}\" waits on the branch {branch}.", self.title()));
+        }
+        Ok(())
+    }
+
+    /// Gives up: the work goes to a branch, the tree is restored, and the reason is committed.
+    pub async fn block(&mut self, session: &Session, reason: &str) -> Result<(), Error> {
+        let desk = &session.desk;
+        let _exclusive = desk.exclusively().await;
+        if desk.isolated {
+            desk.refresh().await?;
+        }
+        let (workspace, key) = (desk.workspace(), self.held.work.key());
+        // What a feature's agent has learnt or proposed is of use whatever became of its code.
+        let is_lesson = |change: &Change| self.feature.is_some() && workspace.is_metadata(&change.path);
+        let (mut lessons, work): (Vec<_>, Vec<_>) = self.held.changes.iter().cloned().partition(is_lesson);
+        self.held.changes = work;
+        self.tally.reason = Some(session.mask(reason));
+
+        let mut stack = desk.stack().await?;
+        stack.transaction.refs = self.save_to(session, "blocked").await?;
+        if self.held.in_tree {
+            stack.transaction.put = Change::all_reversed(&self.held.changes);
+        } else {
+            lessons = workspace.git.rebase(&lessons, &workspace.snapshot().await?, is_notes).await?.changes;
+            stack.transaction.put = lessons.clone();
+        }
+        let writes = self.feature_as(session, Status::Blocked).iter().map(write_of).collect();
+        let message = format!("Block \"{}\"\n\n{}\n", self.title(), self.tally.reason.as_deref().unwrap_or_default());
+        desk.push(&mut stack, Draft { changes: lessons, writes, message: session.mask(&message), always: false })
+            .await?;
+        stack.transaction.held = vec![(key.clone(), None)];
+        stack.transaction.tallies = vec![(key, self.feature.is_none().then(|| self.tally.clone()))];
+        session.results.carry_over(&stack.base.head.commit.id, &stack.top.head.commit.id);
+        desk.publish(stack).await?;
+
+        if let Work::Todo(text) = &self.held.work {
+            let dir = &desk.workspace().dir;
+            Todos::mark(dir, text, TodoState::Deferred)?;
+            let message = session.mask(&format!("Defer \"{}\"", self.title()));
+            session.commit_files(&message, &Vec::from_iter(Todos::find(dir)), Vec::new()).await?;
+        }
+        if self.feature.is_none() {
+            let item = Attention { subject: self.subject(), reason: self.tally.why_blocked() };
+            session.summary.borrow_mut().blocked.push(item);
+        }
+        Ok(())
+    }
+
+    /// The ref updates that put the work on `aidd/KIND/KEY`, as one commit on what it was made on.
+    async fn save_to(&mut self, session: &Session, kind: &str) -> Result<Vec<RefUpdate>, Error> {
+        let workspace = session.desk.workspace();
+        let branch = format!("aidd/{kind}/{}", self.held.work.key().trim_start_matches('_'));
+        let Some(parent) = workspace.git.find(self.held.head.as_str()).await? else { return Ok(Vec::new()) };
+        let tree = workspace.tree_with(&parent.tree, &self.held.changes).await?;
+        if tree == parent.tree && (kind == "wip" || self.tally.branch.is_some()) {
+            return Ok(Vec::new());
+        }
+        let message = session.mask(&format!("Unfinished: {}\n", self.title()));
+        let commit = workspace.git.commit(tree, &[&parent.id], &message).await?;
+        let mut refs = Vec::new();
+        for replaced in
+            HashSet::<String>::from_iter(self.tally.branch.replace(branch.clone()).into_iter().chain([branch.clone()]))
+        {
+            refs.extend(retire(&workspace, &replaced).await?);
+        }
+        let name = format!("refs/heads/{branch}");
+        refs.retain(|update| update.name != name);
+        refs.push(RefUpdate::set(name, &commit.id));
+        Ok(refs)
+    }
+
+    /// Follows what the user has done to work that is in their tree: edits join it, and commits leave it.
+    pub async fn follow_tree(&mut self, workspace: &Workspace, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
+        let paths: Vec<_> = self.held.changes.iter().map(|change| &*change.path).collect();
+        let mut present = workspace.git.entries(snapshot, &paths).await?;
+        let committed = workspace.git.diff(&self.held.head, head).await.unwrap_or_default();
+        let mut changes = Change::combine(Change::all_reversed(&committed), []);
+        changes.retain(|change| paths.contains(&&*change.path));
+        self.held.changes = Change::combine(changes, std::mem::take(&mut self.held.changes));
+        for change in &mut self.held.changes {
+            change.to = present.remove(&change.path).filter(|entry| !entry.is_tree());
+        }
+        self.held.changes.retain(|change| change.from != change.to);
+        self.held.head = head.clone();
+        Ok(())
+    }
+
+    /// Turns saved work into changes to `snapshot`. What conflicts stays on its branch.
+    pub async fn recall(&mut self, session: &Session, workspace: &Workspace, snapshot: &Oid) -> Result<(), Error> {
+        if let Some(branch) = self.tally.branch.clone().filter(|_| self.held.changes.is_empty()) {
+            let git = &workspace.git;
+            match git.find_branch(&branch).await? {
+                Some(saved) => {
+                    let parent = git.find(&format!("{}^", saved.id)).await?;
+                    self.held.changes = git.diff(&parent.map_or(saved.id.clone(), |it| it.id), &saved.id).await?;
+                }
+                None => self.tally.branch = None,
+            }
+        }
+        if self.held.changes.is_empty() {
+            return Ok(());
+        }
+        let rebased = workspace.git.rebase(&self.held.changes, snapshot, is_notes).await?;
+        self.held.changes = rebased.changes;
+        if !rebased.conflicts.is_empty() {
+            self.held.claim = None;
+            self.fail(session, &describe_conflicts(&rebased.conflicts));
+        }
+        Ok(())
+    }
+}
+
+/// The start of a failure says what failed and its end says why, so it is the middle that is cut.
+pub fn excerpt(failure: &str) -> String {
+    let failure = failure.trim();
+    if failure.len() <= LONGEST_FAILURE {
+        return failure.to_owned();
+    }
+    let (head, rest) = failure.split_at(failure.floor_char_boundary(LONGEST_FAILURE / 3));
+    format!("{head}\n[...]\n{}", crate::files::tail(rest, LONGEST_FAILURE * 2 / 3))
+}
+
+/// Lines that two agents have added to these are both kept.
+pub fn is_notes(path: &Path) -> bool {
+    path.ends_with(".aidd/notes.md") || path.ends_with(".aidd/project_structure.md")
+}
+
+pub fn describe_conflicts(conflicts: &[(std::path::PathBuf, String)]) -> String {
+    let each: String = conflicts.iter().map(|(path, lines)| format!("\n{}\n{lines}", path.display())).collect();
+    format!(
+        "The work has a merge conflict with what has landed since.\n\
+         These files now hold the landed version; make your changes to them again, keeping both sides working:{each}"
+    )
+}
+
+/// A ref that keeps a commit which is on no branch.
+pub fn keepsake(commit: &Oid) -> RefUpdate {
+    RefUpdate::set(format!("refs/aidd/saved/{}", commit.short()), commit)
+}
+
+/// The ref updates that delete one of aidd's branches, and keep its commit.
+pub async fn retire(workspace: &Workspace, branch: &str) -> Result<Vec<RefUpdate>, Error> {
+    let name = format!("refs/heads/{branch}");
+    let is_ours = ["aidd/wip/", "aidd/blocked/"].iter().any(|folder| branch.starts_with(folder));
+    Ok(match workspace.git.find(&name).await?.filter(|_| is_ours) {
+        Some(commit) => vec![keepsake(&commit.id), RefUpdate::delete(name)],
+        None => Vec::new(),
+    })
+}

@@ -1,0 +1,148 @@
+//! Drives the `git` program. It runs no hooks, and never asks a question.
+
+mod change;
+mod config_guard;
+mod merge;
+mod objects;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::rc::Rc;
+
+pub use change::{Change, Entry, Oid};
+pub use config_guard::ConfigGuard;
+pub use merge::Rebased;
+pub use objects::{Commit, RefUpdate};
+
+use crate::{files, process};
+
+/// Set inside a git hook or alias, these would aim git at another repository.
+const LOCATION_VARIABLES: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+const SETTINGS: [&str; 5] =
+    ["core.hooksPath=/dev/null", "core.fsmonitor=false", "core.safecrlf=false", "gc.auto=0", "maintenance.auto=false"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run git: {0}. aidd needs git on PATH")]
+    Start(std::io::Error),
+    #[error("`git {command}` failed in {}: {message}", dir.display())]
+    Failed { command: String, dir: PathBuf, message: String },
+    #[error(transparent)]
+    File(#[from] files::Error),
+}
+
+/// git, in one directory.
+#[derive(Clone)]
+pub struct Git {
+    dir: PathBuf,
+    index: Option<PathBuf>,
+    guard: Option<Rc<ConfigGuard>>,
+}
+
+impl Git {
+    pub fn new(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), index: None, guard: None }
+    }
+
+    /// The same repository, from another of its working trees.
+    pub fn at(&self, dir: &Path) -> Self {
+        Self { guard: self.guard.clone(), ..Self::new(dir) }
+    }
+
+    /// With an index file of aidd's own, in place of the user's.
+    pub fn with_index(&self, index: PathBuf) -> Self {
+        Self { index: Some(index), ..self.clone() }
+    }
+
+    pub fn guarded_by(self, guard: Rc<ConfigGuard>) -> Self {
+        Self { guard: Some(guard), ..self }
+    }
+
+    pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(&self.dir).args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
+        for name in LOCATION_VARIABLES {
+            command.env_remove(name);
+        }
+        command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0"), ("LC_ALL", "C")]);
+        command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        command
+    }
+
+    /// Runs a command whatever its exit code.
+    pub async fn output(&self, command: Command, input: &[u8]) -> Result<Output, Error> {
+        if let Some(guard) = &self.guard {
+            guard.enforce()?;
+        }
+        let (name, started) = (subcommand(&command), std::time::Instant::now());
+        let output = process::output(command, input).await.map_err(Error::Start)?;
+        tracing::trace!(took = ?started.elapsed(), status = %output.status, "git {name}");
+        Ok(output)
+    }
+
+    /// Runs a command that must succeed, and returns its stdout.
+    pub async fn succeed(&self, command: Command, input: &[u8]) -> Result<Vec<u8>, Error> {
+        let name = subcommand(&command);
+        let output = self.output(command, input).await?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        let message = if said.is_empty() { output.status.to_string() } else { said };
+        Err(Error::Failed { command: name, dir: self.dir.clone(), message })
+    }
+
+    pub async fn feed(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>, Error> {
+        self.succeed(self.command(arguments), input).await
+    }
+
+    pub async fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, Error> {
+        self.feed(arguments, &[]).await
+    }
+
+    pub async fn text(&self, arguments: &[impl AsRef<OsStr>]) -> Result<String, Error> {
+        Ok(trimmed(&self.run(arguments).await?))
+    }
+
+    /// The answer of a command that exits with an error to say no.
+    pub async fn ask(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Option<String>, Error> {
+        let output = self.output(self.command(arguments), &[]).await?;
+        Ok(output.status.success().then(|| trimmed(&output.stdout)))
+    }
+}
+
+fn subcommand(command: &Command) -> String {
+    command.get_args().nth(2 + 2 * SETTINGS.len()).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn trimmed(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// The rules of git-check-ref-format(1), for `refs/heads/NAME`.
+pub fn is_branch_name(name: &str) -> bool {
+    let is_bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
+    !(name.split('/').any(is_bad_part)
+        || name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+        || ["..", "@{"].iter().any(|sequence| name.contains(sequence))
+        || name.starts_with('-')
+        || name.ends_with('.')
+        || name == "HEAD")
+}
+
+/// The fields of `-z` output.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+pub fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// Paths as the input of `-z --stdin`.
+pub fn path_list<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.as_os_str().as_bytes().iter().chain(&[0])).copied().collect()
+}

@@ -1,0 +1,77 @@
+//! The user's files that git does not hold, such as `.env`: copied into worktrees, and guarded against `git clean`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::excludes::SECRETS;
+use super::{Error, Workspace};
+use crate::config::rules::Globs;
+use crate::{files, git};
+
+#[derive(Default)]
+pub struct Carry {
+    /// Relative to the top of the repository.
+    carried: Vec<PathBuf>,
+    /// These, and every other untracked file that looks like a secret.
+    guarded: Vec<PathBuf>,
+}
+
+impl Carry {
+    /// Finds the files outside snapshots that are `wanted`.
+    pub async fn find(project: &Workspace, wanted: &Globs) -> Result<Self, Error> {
+        let (patterns, secret) = (&wanted.patterns, Globs::new(SECRETS.iter().copied()));
+        let is_wanted = |path: &Path, is_dir| project.local(path).is_some_and(|local| wanted.matches(local, is_dir));
+        let mut carry = Self::default();
+        for path in git::fields(&project.list(&["--others", "--ignored", "--directory"]).await?).map(git::path) {
+            // An ignored folder can be huge, so it is entered only if a pattern names it.
+            let named =
+                |local: &Path| patterns.iter().any(|it| Path::new(it.trim_start_matches('/')).starts_with(local));
+            let enter = is_wanted(&path, true) || project.local(&path).is_some_and(named);
+            let walk = walkdir::WalkDir::new(project.root.join(path)).max_depth(if enter { usize::MAX } else { 0 });
+            for file in walk.into_iter().flatten().filter(|entry| entry.path().is_file()) {
+                let Ok(path) = file.path().strip_prefix(&project.root) else { continue };
+                if is_wanted(path, false) {
+                    carry.carried.push(path.to_owned());
+                } else if !secret.as_ref().is_ok_and(|secret| secret.matches(path, false)) {
+                    continue;
+                }
+                carry.guarded.push(path.to_owned());
+            }
+        }
+        Ok(carry)
+    }
+
+    pub fn copy(&self, project: &Workspace, worktree: &Workspace) -> Result<(), files::Error> {
+        self.carried.iter().try_for_each(|path| files::mirror(&project.root.join(path), &worktree.root.join(path)))
+    }
+
+    pub fn back_up(&self, project: &Workspace) -> Result<(), files::Error> {
+        self.guarded.iter().try_for_each(|path| files::mirror(&project.root.join(path), &backups(project).join(path)))
+    }
+
+    /// Puts back what has been deleted. Returns what has been overwritten, each with a copy of what it held.
+    pub fn restore(project: &Workspace, iteration: u64) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+        let (backups, mut overwritten) = (backups(project), Vec::new());
+        for backup in walkdir::WalkDir::new(&backups).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+            let Ok(path) = backup.path().strip_prefix(&backups) else { continue };
+            let file = project.root.join(path);
+            if !file.exists() {
+                files::copy(backup.path(), &file)?;
+            } else if fs::read(&file).ok() != fs::read(backup.path()).ok() {
+                let kept = project.state.join(format!("overwritten/{iteration}")).join(path);
+                files::copy(backup.path(), &kept)?;
+                overwritten.push((path.to_owned(), kept));
+            }
+        }
+        Ok(overwritten)
+    }
+
+    /// Deletes the backups, so that no copy of a secret outlasts the run.
+    pub fn forget(project: &Workspace) {
+        let _ = fs::remove_dir_all(backups(project));
+    }
+}
+
+fn backups(project: &Workspace) -> PathBuf {
+    project.state.join("carry")
+}

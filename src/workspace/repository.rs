@@ -1,0 +1,120 @@
+//! Finds the project's repository, or gives it one.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::excludes::{OUTPUT, SECRETS, USUAL_OUTPUT};
+use super::{Error, Workspace};
+use crate::files;
+use crate::git::{self, ConfigGuard, Git, RefUpdate};
+
+pub struct Repository {
+    pub git: Git,
+    pub guard: Rc<ConfigGuard>,
+    pub(super) root: PathBuf,
+    pub(super) prefix: PathBuf,
+    pub(super) common_dir: PathBuf,
+    pub(super) state: PathBuf,
+    /// git reads every worktree's files while it adds one, and fails on one that is half made.
+    pub(super) adding: tokio::sync::Mutex<()>,
+    git_dir: PathBuf,
+}
+
+impl Repository {
+    /// The repository that tracks `project`. If none does, the project gets its own.
+    pub async fn open(project: &Path, state: &Path) -> Result<Self, Error> {
+        let metadata = project.join(".aidd");
+        if metadata.is_symlink() || metadata.join(".git").exists() {
+            return Err(Error::Unguardable(metadata));
+        }
+        let git = Git::new(project);
+        if !project.join(".git").exists() && !is_tracked(&git).await? {
+            git.run(&["init", "-q"]).await?;
+        }
+        let found = git.run(&["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"]).await?;
+        let mut lines = found.split(|&byte| byte == b'\n').map(|line| project.join(git::path(line)));
+        let mut next = || {
+            let path = lines.next().unwrap_or_default();
+            path.canonicalize().map_err(files::failed("find", &path))
+        };
+        let (root, git_dir, common_dir) = (next()?, next()?, next()?);
+        let guard = Rc::new(ConfigGuard::new(common_dir.clone(), state.join("git-config.json")));
+        Ok(Self {
+            git: Git::new(&root).guarded_by(guard.clone()),
+            prefix: project.strip_prefix(&root).unwrap_or(Path::new("")).to_owned(),
+            state: state.to_owned(),
+            adding: tokio::sync::Mutex::default(),
+            guard,
+            root,
+            git_dir,
+            common_dir,
+        })
+    }
+
+    /// The user's own working tree.
+    pub fn project(&self) -> Result<Workspace, Error> {
+        Workspace::new(self, self.root.clone(), self.git_dir.clone(), self.state.join("project"))
+    }
+
+    /// Removes locks that a killed git left on aidd's own refs, which nothing else writes.
+    pub fn clear_own_locks(&self) -> Result<(), Error> {
+        let refs = ["refs/aidd", "refs/heads/aidd"].map(|folder| walkdir::WalkDir::new(self.common_dir.join(folder)));
+        let locks =
+            refs.into_iter().flatten().flatten().filter(|it| it.path().extension().is_some_and(|it| it == "lock"));
+        Ok(locks.into_iter().try_for_each(|lock| files::remove(lock.path()))?)
+    }
+
+    /// A name that this repository keeps for life, and that a new one at the same path does not have.
+    pub fn identity(&self) -> Result<String, Error> {
+        let path = self.common_dir.join("aidd-id");
+        if let Some(identity) = files::read_text(&path)? {
+            return Ok(identity);
+        }
+        let identity = format!("{}-{}\n", chrono::Utc::now().timestamp_micros(), std::process::id());
+        files::write_atomic(&path, &identity)?;
+        Ok(identity)
+    }
+}
+
+async fn is_tracked(git: &Git) -> Result<bool, Error> {
+    let output = git.output(git.command(&["ls-files", "-z"]), &[]).await?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    if !output.status.success() && !said.contains("not a git repository") {
+        // A repository that git refuses to use must not get a second one inside it.
+        git.run(&["ls-files", "-z"]).await?;
+    }
+    Ok(!output.stdout.is_empty())
+}
+
+impl Workspace {
+    /// Commits what is there, secrets and build output aside, if the repository has no commit yet.
+    pub async fn ensure_first_commit(&self) -> Result<(), Error> {
+        if self.git.find("HEAD").await?.is_some() {
+            return Ok(());
+        }
+        let path = self.common_dir.join("info/exclude");
+        let mut rules = files::read_text(&path)?.unwrap_or_default();
+        let heading = "\n# Added by aidd: secrets and build output\n";
+        if !rules.contains(heading) {
+            rules += &format!("{heading}{}\n", [SECRETS, OUTPUT, USUAL_OUTPUT].concat().join("\n"));
+            files::write_atomic(&path, rules)?;
+        }
+        self.reseed()?;
+        let empty = self.git.feed(&["mktree"], &[]).await?;
+        let empty = git::Oid::new(String::from_utf8_lossy(&empty).trim());
+        let mut all = self.git.diff(&empty, &self.snapshot().await?).await?;
+        if self.ignores_metadata().await? {
+            all.retain(|change| !self.is_metadata(&change.path));
+        }
+        self.git.stage(&all).await?;
+        let commit = self.git.commit(self.tree_with(&empty, &all).await?, &[], "Start the repository\n").await?;
+        Ok(self.git.update_refs(&[RefUpdate::set("HEAD", &commit.id)]).await?)
+    }
+
+    /// Whether the user keeps `.aidd/` out of git.
+    pub async fn ignores_metadata(&self) -> Result<bool, Error> {
+        let git = self.git.at(&self.dir);
+        Ok(git.ask(&["check-ignore", "-q", "--no-index", ".aidd/features/any/feature.json"]).await?.is_some()
+            && git.run(&["ls-files", "-z", ".aidd/features"]).await?.is_empty())
+    }
+}

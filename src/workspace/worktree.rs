@@ -1,0 +1,101 @@
+//! aidd's own worktrees. They live outside the project and are reused, so that build caches stay warm.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Error, Head, Repository, Workspace};
+use crate::files;
+use crate::git::{Commit, Git, Oid};
+
+impl Repository {
+    /// The worktree called `name`, if an earlier run left it whole.
+    pub fn existing_worktree(&self, name: &str) -> Result<Option<Workspace>, Error> {
+        let root = self.worktrees().join(name);
+        let git_dir = git_dir_of(&root).filter(|dir| dir.starts_with(&self.common_dir) && dir.join("HEAD").exists());
+        git_dir.map(|git_dir| Workspace::new(self, root, git_dir, self.state.join(name))).transpose()
+    }
+
+    /// The worktree called `name`. A new one has no files until it is [reset](Workspace::reset).
+    pub async fn worktree(&self, name: &str, at: &Oid) -> Result<Workspace, Error> {
+        if let Some(worktree) = self.existing_worktree(name)? {
+            return Ok(worktree);
+        }
+        let _adding = self.adding.lock().await;
+        let root = self.worktrees().join(name);
+        self.remove_worktree(name);
+        let add = ["worktree", "add", "-q", "--force", "--force", "--detach", "--no-checkout"].map(OsStr::new);
+        self.git.run(&[&add[..], &[root.as_os_str(), at.as_str().as_ref()]].concat()).await?;
+        let missing = || files::failed("find", &root)(std::io::ErrorKind::NotFound.into()).into();
+        self.existing_worktree(name)?.ok_or_else(missing)
+    }
+
+    pub fn remove_worktrees(&self) {
+        for worktree in fs::read_dir(self.worktrees()).into_iter().flatten().flatten() {
+            self.remove_worktree(&worktree.file_name().to_string_lossy());
+        }
+    }
+
+    /// `git worktree prune` would also forget the user's worktrees on drives that are not mounted.
+    fn remove_worktree(&self, name: &str) {
+        let root = self.worktrees().join(name);
+        let git_dir = git_dir_of(&root).filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")));
+        for dir in git_dir.into_iter().chain([root, self.state.join(name)]) {
+            let _ = fs::remove_dir_all(dir);
+        }
+    }
+
+    fn worktrees(&self) -> PathBuf {
+        self.state.join("worktrees")
+    }
+}
+
+fn git_dir_of(worktree: &Path) -> Option<PathBuf> {
+    let link = fs::read_to_string(worktree.join(".git")).ok()?;
+    worktree.join(link.strip_prefix("gitdir: ")?.trim_end()).canonicalize().ok()
+}
+
+impl Workspace {
+    /// Makes a worktree hold exactly `tree`, ignored files aside, with HEAD detached at `commit`.
+    pub async fn reset(&self, commit: &Commit, tree: &Oid, project: &Workspace) -> Result<(), Error> {
+        if self.known.borrow().tree.is_none() && self.state.join("mirror").exists() {
+            // Only files that the mirror knows of are removed.
+            self.snapshot().await?;
+        }
+        self.clear_stale_locks(None).await?;
+        self.mirror.run(&["read-tree", "--reset", "-u", tree.as_str()]).await?;
+        self.known.borrow_mut().tree = Some(tree.clone());
+        files::copy(&self.state.join("mirror"), &self.git_dir.join("index"))?;
+        if *tree != commit.tree {
+            self.git.run(&["read-tree", "--reset", commit.tree.as_str()]).await?;
+        }
+        let head = Head { commit: commit.clone(), branch: None };
+        self.moved_to(&head);
+        if self.head().await.ok().as_ref() != Some(&head) {
+            self.git.run(&["update-ref", "-m", "aidd", "--no-deref", "HEAD", commit.id.as_str()]).await?;
+            self.moved_to(&head);
+        }
+        fs::create_dir_all(&self.dir).map_err(files::failed("create", &self.dir))?;
+        copy_submodules(&project.root, &self.root).await
+    }
+}
+
+/// Checks out the submodules that the user has, from their copies, so that no network is needed.
+async fn copy_submodules(from: &Path, to: &Path) -> Result<(), Error> {
+    if !to.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    for (path, entry) in Git::new(to).indexed().await? {
+        let (source, target) = (from.join(&path), to.join(&path));
+        if entry.is_submodule() && source.join(".git").exists() {
+            let git = Git::new(&target);
+            if !target.join(".git").exists() {
+                let clone = ["clone", "-q", "--shared", "--no-checkout"].map(OsStr::new);
+                git.run(&[&clone[..], &[source.as_os_str(), ".".as_ref()]].concat()).await?;
+            }
+            git.run(&["checkout", "-q", "--force", "--detach", entry.oid.as_str()]).await?;
+            Box::pin(copy_submodules(&source, &target)).await?;
+        }
+    }
+    Ok(())
+}
