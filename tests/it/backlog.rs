@@ -1,6 +1,7 @@
 //! Listing, checking, migrating and syncing backlogs, and copying shared directories.
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use aidd::backlog::{self, Backlog, Filter, Status, Todos};
@@ -8,10 +9,106 @@ use aidd::event::{Event, Events};
 use aidd::workspace::shared::Shared;
 use serde_json::{Value, json};
 
-use crate::support::World;
+use crate::support::{Ran, World};
+
+fn listed(world: &World, flags: &[&str]) -> Value {
+    serde_json::from_str(&world.run(&[&["--feature-list", "--json"], flags].concat()).exits(0).stdout).unwrap()
+}
+
+/// Every file under a folder, with its content.
+fn snapshot(world: &World, folder: &str) -> String {
+    world.sh(&format!("find {folder} -type f | sort | while read -r file; do echo \"$file\"; cat \"$file\"; done"))
+}
 
 fn ready(backlog: &Backlog) -> Vec<&str> {
     backlog.ready(&Filter::default()).iter().map(|feature| feature.id.as_str()).collect()
+}
+
+mod command {
+    use super::*;
+
+    fn shop() -> World {
+        let world = World::new();
+        for feature in [
+            json!({"id": "db", "title": "Schema", "status": "verified", "category": "Core"}),
+            json!({"id": "old", "title": "Imported", "passes": true, "category": "core"}),
+            json!({"id": "cart", "title": "\u{1b}]0;x\u{7}Cart\u{1b}[2J\u{9b}", "priority": "low", "dependencies": ["db"]}),
+            json!({"id": "pay", "title": "Pay", "priority": 1, "dependencies": ["cart"], "tags": ["Money"]}),
+            json!({"id": "mail", "title": "Mail", "status": "blocked", "aidd": {"reason": "no\nkey", "branch": "aidd/blocked/mail"}}),
+        ] {
+            world.add_feature(feature);
+        }
+        world.write("TODO.md", "- [ ] Tidy \u{1b}[31mup\n- [x] Start\n");
+        world
+    }
+
+    #[test]
+    fn the_list_shows_progress_order_and_what_needs_a_person() {
+        let world = shop();
+        let before = snapshot(&world, ".");
+        let ran = world.run(&["--status"]).exits(0).says("2 of 5 features done (40%)");
+        let ran = ran.says("Core    [####################] 2/2").says("Next, in this order\n  cart  Cart");
+        let ran = ran.says("pay  Pay (waits on cart)").says("Mail: no key (work saved on aidd/blocked/mail)");
+        ran.says("Done, but unproven\n  old").says("[ ] Tidy up").never_says("\u{1b}").never_says("\u{9b}");
+        let list = listed(&world, &[]);
+        assert_eq!(json!([list["total"], list["done"], list["next"], list["todos"]["open"]]), json!([5, 2, "cart", 1]));
+        assert_eq!(snapshot(&world, "."), before);
+    }
+
+    #[test]
+    fn the_list_takes_filters() {
+        let world = shop();
+        assert_eq!(listed(&world, &["--filter-by", "category", "--filter", "CORE"])["total"], 2);
+        assert_eq!(listed(&world, &["--filter-by", "tags", "--filter", "money"])["features"][0]["id"], "pay");
+        assert_eq!(listed(&world, &["--feature", "pay"])["features"][0]["waits_on"], json!(["cart"]));
+        world.run(&["--feature-list", "--feature", "nope"]).exits(2).says("no feature \"nope\"");
+    }
+
+    #[test]
+    fn a_closed_pipe_is_no_error() {
+        let world = shop();
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        assert_eq!(Ran::of(world.aidd(&["--feature-list"]).stdout(Stdio::from(writer))).exits(0).stderr, "");
+    }
+
+    #[test]
+    fn the_check_names_each_fault() {
+        let world = shop();
+        world.run(&["--check-features"]).exits(0).says("errors: 0");
+        world.write(".aidd/features/torn/feature.json", "{\n  \"id\": \"torn\"\n  \"title\": \"x\"\n}");
+        world.write(".aidd/features/copy/feature.json", world.read(".aidd/features/db/feature.json"));
+        world.write(".aidd/features/up/feature.json", r#"{"id": "../../up"}"#);
+        world.write(".aidd/features/flat.json", r#"{"description": "Lost"}"#);
+        world.write(".aidd/features/huge/feature.json", vec![b' '; 5 << 20]);
+        world.sh("mkdir .aidd/features/pipe; mkfifo .aidd/features/pipe/feature.json");
+        world.add_feature(json!({"id": "cart", "title": "Cart", "dependencies": ["pay", "typo"]}));
+        let ran = world.run(&["--check-features"]).exits(1).says("torn/feature.json:3: invalid JSON");
+        let ran = ran.says("copy/feature.json: the id \"db\" is also used").says("\"../../up\" cannot name a folder");
+        let ran = ran.says("flat.json: looks like a feature").says("larger than 4 MiB").says("special file");
+        ran.says("cycle: cart -> pay -> cart").says("depends on \"typo\"").says("errors: 7");
+        world.run(&["--feature-list"]).exits(0).says("see the errors below");
+    }
+
+    #[test]
+    fn sync_fails_until_a_conflict_is_settled() {
+        let world = shop();
+        world.run(&["--sync"]).exits(0).says("0 to .aidd, 5 to .automaker");
+        let retitle = |home: &str, title: &str| {
+            let path = format!("{home}/features/pay/feature.json");
+            let mut feature: Value = serde_json::from_str(&world.read(&path)).unwrap();
+            feature["title"] = title.into();
+            feature["description"] = "Pay".into();
+            world.write(path, feature.to_string());
+        };
+        retitle(".aidd", "By card");
+        retitle(".automaker", "By cash");
+        let before = snapshot(&world, ".");
+        world.run(&["--sync"]).exits(1).says("conflict: pay: both sides changed title");
+        assert_eq!(snapshot(&world, "."), before);
+        retitle(".aidd", "By cash");
+        world.run(&["--sync"]).exits(0).says("5 unchanged");
+    }
 }
 
 mod stores {
