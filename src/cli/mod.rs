@@ -7,6 +7,7 @@ mod error;
 mod exec;
 pub mod logs;
 mod run;
+mod serve;
 mod settings;
 pub mod tools;
 
@@ -35,6 +36,8 @@ enum Command {
     Exec(Box<exec::Exec>),
     /// Show the transcript of an iteration, or the debug log
     Logs(logs::Arguments),
+    /// Follow and steer the project's runs in a browser
+    Serve(serve::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -52,6 +55,7 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
         Some(Command::Exec(exec)) => exec.run().await,
         Some(Command::Logs(arguments)) => logs::run(arguments),
+        Some(Command::Serve(arguments)) => serve::run(arguments).await,
         None => arguments.main.run().await,
     }
 }

@@ -3,6 +3,7 @@
 pub mod exec;
 pub mod feature_list;
 pub mod preview;
+pub mod web;
 
 mod console;
 mod live;
