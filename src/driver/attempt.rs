@@ -4,23 +4,21 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::agents::Place;
-use super::baseline::Standing;
 use super::briefing::Briefing;
-use super::claim::Claim;
 use super::desk::{View, write_of};
-use super::job::{Job, describe};
+use super::job::Job;
 use super::journal::Transaction;
 use super::session::Session;
 use super::shelf::Piece;
 use super::tally::MAX_ITERATIONS;
 use super::verdict::{Proof, Verdict};
-use super::work::{Fault, Work, headline};
+use super::work::{Work, headline};
 use super::{Error, survey};
 use crate::backend::{Ending, Failure, Finish};
-use crate::backlog::{Status, TodoState, Todos};
+use crate::backlog::{Status, Todos};
 use crate::config::rules::Rules;
 use crate::event::{Event, Events, Outcome, Usage};
-use crate::gate::{Bench, Report};
+use crate::gate::Bench;
 use crate::git::{Change, Oid};
 use crate::workspace::Workspace;
 
@@ -145,64 +143,6 @@ impl Attempt {
         }
     }
 
-    /// Runs the commands on the landed tree. Returns the work that one of them calls for, if it is of no use.
-    async fn obstacle(&mut self) -> Result<Option<Work>, Error> {
-        if self.work().is_planning() {
-            return Ok(None);
-        }
-        let fault =
-            |report: &Report, feature| Fault { command: report.command.clone(), feature, output: describe(report) };
-        let has_code = || survey::has_code(&self.session.options, &self.workspace().dir);
-        match self.job.set_up(&self.bench(), self.rules.setup.as_deref()).await? {
-            Some(report) if report.is_unrunnable() => return Ok(Some(Work::Commands(Some(fault(&report, None))))),
-            Some(report) if !self.piece.held.in_tree && has_code() => {
-                let remedy = "Make it pass, or correct `setup` in .aidd/config.toml, and run aidd again.";
-                return Err(Error::Refused(format!("the project's setup {}\n{remedy}", describe(&report))));
-            }
-            _ => {}
-        }
-        let verify = self.verify();
-        for report in self.checks_before().await? {
-            if report.is_unrunnable() {
-                return Ok(Some(Work::Commands(Some(fault(&report, None)))));
-            }
-            // A check cannot be repaired before the first code exists, nor before the feature that it is the proof of.
-            let is_expected = matches!(self.work(), Work::Repair(_)) || verify.as_ref() == Some(&report.command);
-            if report.gives_no_signal() && !is_expected && !self.piece.held.in_tree && has_code() {
-                return Ok(Some(Work::Repair(fault(&report, None))));
-            }
-        }
-        let Some(verify) = verify else { return Ok(None) };
-        let report = self.before(&verify).await?;
-        let id = self.work().feature().map(str::to_owned);
-        Ok(report.is_unrunnable().then(|| Work::Commands(Some(fault(&report, id)))))
-    }
-
-    /// Puts earlier work on this piece into the workspace.
-    async fn resume(&mut self) -> Result<(), Error> {
-        let (session, job) = (self.session.clone(), self.job.clone());
-        let clean = std::mem::replace(&mut self.snapshot, job.workspace.snapshot().await?);
-        session.results.save(&session.desk, &self.snapshot)?;
-        let mut lockfiles = job.workspace.git.diff(&clean, &self.snapshot).await?;
-        lockfiles.retain(|change| self.is_new_lockfile(change));
-        if !self.piece.held.in_tree {
-            self.piece.recall(&session, &job.workspace, &self.snapshot).await?;
-            self.piece.held.head = self.view.head.commit.id.clone();
-            self.piece.held.in_tree = !session.desk.isolated;
-            let put = self.piece.held.changes.clone();
-            if !put.is_empty() {
-                if session.desk.isolated {
-                    job.workspace.put(&put).await?;
-                } else {
-                    session.desk.perform(Transaction { put, ..self.piece.record(&session) }).await?;
-                }
-                self.snapshot = job.workspace.snapshot().await?;
-            }
-        }
-        self.piece.held.changes = Change::combine(lockfiles, std::mem::take(&mut self.piece.held.changes));
-        Ok(())
-    }
-
     /// A lockfile that `setup` or a check has generated belongs in the next commit.
     pub fn is_new_lockfile(&self, change: &Change) -> bool {
         change.from.is_none() && crate::workspace::is_lockfile(&change.path)
@@ -253,6 +193,7 @@ impl Attempt {
         if let Ending::Replied(reply) = &finish.ending {
             let (backend, model) =
                 session.options.agents.choose(self.place, self.work().mode(), self.piece.tally.attempts + 1);
+            session.any_finished.set(true);
             claim.hear(&session.mask(reply));
             (claim.cli, claim.model, claim.seconds) =
                 (backend.name().to_owned(), model, started.elapsed().as_secs_f64());
@@ -269,9 +210,10 @@ impl Attempt {
         if is_timeout && finish.responded && !self.piece.held.changes.iter().any(is_progress) {
             self.piece.tally.attempts += 1;
         }
-        if setback.is_outage || is_fatal(&finish.ending) || finish.ending == Ending::Cancelled {
+        let is_external = setback.is_outage || is_fatal(&finish.ending) || finish.ending == Ending::Cancelled;
+        if is_external && !finish.responded {
             self.piece.tally.iterations -= 1;
-        } else {
+        } else if !is_external {
             let earlier = self.piece.tally.failure.take().filter(|earlier| !earlier.starts_with(&reason));
             self.piece.fail(&session, &format!("{reason}\n{}", earlier.unwrap_or_default()));
         }
@@ -290,42 +232,6 @@ impl Attempt {
             _ => false,
         };
         Setback { ending: finish.ending, place, is_outage }
-    }
-
-    /// A todo is claimed by ticking or removing it. Doing that to other items too is undone.
-    async fn claim_todo(&mut self, before: &Todos, mut claim: Claim) -> Result<Claim, Error> {
-        let (Work::Todo(text), dir) = (self.work().clone(), self.workspace().dir.clone()) else { return Ok(claim) };
-        let after = Todos::load(&dir).ok().filter(|after| after.path == before.path).unwrap_or_default();
-        let open = |todos: &Todos, text: &str| todos.open().filter(|todo| todo.text == text).count();
-        let deferred =
-            |todos: &Todos| todos.items.iter().filter(|it| it.text == text && it.state == TodoState::Deferred).count();
-        claim.done = open(&after, &text) < open(before, &text);
-        if deferred(&after) > deferred(before) {
-            claim.blocked = Some("it has deferred the item".to_owned());
-        }
-        self.piece.held.todo_file = before.path.as_ref().map(|path| self.workspace().in_repository(path));
-        if before.open().any(|todo| todo.text != text && open(&after, &todo.text) == 0) {
-            self.untick().await?;
-            if claim.done {
-                Todos::mark(&dir, &text, TodoState::Done)?;
-            }
-            let earlier = std::mem::replace(&mut self.snapshot, self.job.workspace.snapshot().await?);
-            let ticked = self.workspace().git.diff(&earlier, &self.snapshot).await?;
-            self.piece.held.changes = Change::combine(std::mem::take(&mut self.piece.held.changes), ticked);
-        }
-        Ok(claim)
-    }
-
-    /// Takes back the agent's edit of the todo list, so that the item is still open.
-    async fn untick(&mut self) -> Result<(), Error> {
-        let held = &mut self.piece.held;
-        let edits: Vec<_> =
-            held.changes.extract_if(.., |change| Some(&change.path) == held.todo_file.as_ref()).collect();
-        if !edits.is_empty() {
-            self.workspace().put(&Change::all_reversed(&edits)).await?;
-            self.snapshot = self.workspace().snapshot().await?;
-        }
-        Ok(())
     }
 
     /// Whether a change is to the product, rather than to aidd's files or a generated one.

@@ -72,7 +72,7 @@ impl Attempt {
             let remedy = "Add its price to prices.toml in AIDD_HOME, or use --max-tokens.";
             session.halt(End::Broken(format!("--max-cost cannot be enforced: the model's price is unknown. {remedy}")));
         }
-        if finish.responded {
+        if !self.setback(finish.clone(), place).is_outage {
             session.roster.answered(place);
         }
         self.usage += finish.usage;

@@ -9,9 +9,9 @@ use super::Error;
 use super::desk::View;
 use super::session::Session;
 use crate::event::{Events, Stage};
-use crate::files::{self, Stamp};
 use crate::gate::{self, Bench, Report};
-use crate::workspace::{self, AGENT_MARK, Workspace};
+use crate::git::Entry;
+use crate::workspace::{AGENT_MARK, Workspace};
 
 /// The job that works in the user's own tree.
 pub const IN_PLACE: &str = "project";
@@ -31,7 +31,7 @@ pub struct Job {
 /// The `setup` that last succeeded here, and the manifests that it saw.
 struct Installed {
     command: String,
-    manifests: Vec<(PathBuf, Stamp)>,
+    manifests: Vec<(PathBuf, Entry)>,
 }
 
 impl Job {
@@ -77,12 +77,7 @@ impl Job {
     /// Runs `setup` unless it has succeeded here and no manifest has changed since. Returns its failure.
     pub async fn set_up(&self, bench: &Bench, setup: Option<&str>) -> Result<Option<Report>, Error> {
         let Some(command) = setup else { return Ok(None) };
-        self.workspace.snapshot().await?;
-        let mut paths = self.workspace.paths().await?;
-        paths.retain(|path| workspace::is_manifest(path));
-        let stamps =
-            || paths.iter().map(|path| (path.clone(), files::stamp(&self.workspace.root.join(path)))).collect();
-        let current: Vec<_> = stamps();
+        let current = self.workspace.manifests().await?;
         if self.installed.borrow().as_ref().is_some_and(|it| it.command == command && it.manifests == current) {
             return Ok(None);
         }
@@ -91,7 +86,8 @@ impl Job {
         if !report.state.is_green() {
             return Ok(Some(report));
         }
-        self.installed.replace(Some(Installed { command: command.to_owned(), manifests: stamps() }));
+        let manifests = self.workspace.manifests().await?;
+        self.installed.replace(Some(Installed { command: command.to_owned(), manifests }));
         Ok(None)
     }
 }

@@ -20,6 +20,7 @@ mod land;
 mod lock;
 mod metadata;
 mod plan;
+mod prepare;
 mod preview;
 mod queue;
 mod recover;
@@ -34,6 +35,7 @@ mod step;
 mod survey;
 mod sweep;
 pub mod tally;
+mod todo;
 mod verdict;
 mod work;
 

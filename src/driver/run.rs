@@ -47,6 +47,7 @@ pub async fn run(options: Options, events: Events, cancel: Cancel) -> Result<(En
         carry: RefCell::default(),
         spend: RefCell::default(),
         summary: RefCell::default(),
+        any_finished: Default::default(),
         halted: RefCell::default(),
         ears: RefCell::default(),
         starting: RefCell::default(),

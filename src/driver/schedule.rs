@@ -52,7 +52,6 @@ pub struct Scheduler {
     aborts_in_a_row: u32,
     blocked_in_a_row: u32,
     last_setback: Option<Ending>,
-    any_finished: bool,
 }
 
 impl Scheduler {
@@ -72,7 +71,6 @@ impl Scheduler {
             aborts_in_a_row: 0,
             blocked_in_a_row: 0,
             last_setback: None,
-            any_finished: false,
             session,
             deadline,
         }
@@ -105,7 +103,7 @@ impl Scheduler {
         }
         let end = session.halted.take().unwrap_or(End::Interrupted);
         Ok(match (end, self.last_setback) {
-            (End::Limit(reason), Some(ending)) if !self.any_finished => {
+            (End::Limit(reason), Some(ending)) if !session.any_finished.get() => {
                 let reason = format!("{reason} Every iteration failed. {}", explain(&ending));
                 End::Failed(ending, reason)
             }
@@ -250,7 +248,7 @@ impl Scheduler {
                 self.taken.remove(&work);
             }
             if matches!(turn, Turn::Landed | Turn::Queued(_) | Turn::Returned) {
-                (self.failures_in_a_row, self.aborts_in_a_row, self.any_finished) = (0, 0, true);
+                (self.failures_in_a_row, self.aborts_in_a_row) = (0, 0);
             }
             if matches!(turn, Turn::Landed | Turn::Blocked) {
                 self.first.take_if(|first| *first == work);

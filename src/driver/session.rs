@@ -1,6 +1,6 @@
 //! What every part of one run shares.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
@@ -36,6 +36,8 @@ pub struct Session {
     pub carry: RefCell<Carry>,
     pub spend: RefCell<Spend>,
     pub summary: RefCell<Summary>,
+    /// Whether any agent has come to its end without failing.
+    pub any_finished: Cell<bool>,
     /// Why no more work will be started.
     pub halted: RefCell<Option<End>>,
     /// The keys of work that has been given to a job, and whose agent has not been counted yet.

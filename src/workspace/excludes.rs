@@ -77,6 +77,6 @@ pub fn is_lockfile(path: &Path) -> bool {
 }
 
 /// Whether a change to this file may call for dependencies to be installed again.
-pub fn is_manifest(path: &Path) -> bool {
+pub(super) fn is_manifest(path: &Path) -> bool {
     is_named(path, MANIFESTS) || is_lockfile(path)
 }

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use carry::Carry;
-pub use excludes::{is_lockfile, is_manifest};
+pub use excludes::is_lockfile;
 pub use position::{AGENT_MARK, Head, Position};
 pub use repository::Repository;
 

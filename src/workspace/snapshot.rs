@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::excludes::{LITTER, OUTPUT, SECRETS};
+use super::excludes::{LITTER, OUTPUT, SECRETS, is_manifest};
 use super::{Error, Workspace};
 use crate::files;
-use crate::git::{self, Change, Oid};
+use crate::git::{self, Change, Entry, Oid};
 
 /// A larger untracked file is left out: it would bloat the repository, and forges refuse it.
 const LARGEST_NEW_FILE: u64 = 100 << 20;
@@ -121,9 +121,10 @@ impl Workspace {
         Ok(git::fields(&self.list(&["--cached", "--ignored"]).await?).map(git::path).collect())
     }
 
-    /// Every path in the snapshot.
-    pub async fn paths(&self) -> Result<Vec<PathBuf>, Error> {
-        Ok(git::fields(&self.list(&["--cached"]).await?).map(git::path).collect())
+    /// The files that say which dependencies the project has, as they are now.
+    pub async fn manifests(&self) -> Result<Vec<(PathBuf, Entry)>, Error> {
+        self.snapshot().await?;
+        Ok(self.mirror.indexed().await?.into_iter().filter(|(path, _)| is_manifest(path)).collect())
     }
 
     /// `git ls-files` on the mirror. Rules on the command line outrank every ignore file, and the last match wins.

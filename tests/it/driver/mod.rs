@@ -3,6 +3,7 @@
 mod crashes;
 mod flags;
 mod gate;
+mod limits;
 mod modes;
 mod parallel;
 mod workspace;

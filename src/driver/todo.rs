@@ -1,0 +1,46 @@
+//! How the claim on a todo is read from its list, and taken back.
+
+use super::Error;
+use super::attempt::Attempt;
+use super::claim::Claim;
+use super::work::Work;
+use crate::backlog::{TodoState, Todos};
+use crate::git::Change;
+
+impl Attempt {
+    /// A todo is claimed by ticking or removing it. Doing that to other items too is undone.
+    pub async fn claim_todo(&mut self, before: &Todos, mut claim: Claim) -> Result<Claim, Error> {
+        let (Work::Todo(text), dir) = (self.work().clone(), self.workspace().dir.clone()) else { return Ok(claim) };
+        let after = Todos::load(&dir).ok().filter(|after| after.path == before.path).unwrap_or_default();
+        let open = |todos: &Todos, text: &str| todos.open().filter(|todo| todo.text == text).count();
+        let deferred =
+            |todos: &Todos| todos.items.iter().filter(|it| it.text == text && it.state == TodoState::Deferred).count();
+        claim.done = open(&after, &text) < open(before, &text);
+        if deferred(&after) > deferred(before) {
+            claim.blocked = Some("it has deferred the item".to_owned());
+        }
+        self.piece.held.todo_file = before.path.as_ref().map(|path| self.workspace().in_repository(path));
+        if before.open().any(|todo| todo.text != text && open(&after, &todo.text) == 0) {
+            self.untick().await?;
+            if claim.done {
+                Todos::mark(&dir, &text, TodoState::Done)?;
+            }
+            let earlier = std::mem::replace(&mut self.snapshot, self.job.workspace.snapshot().await?);
+            let ticked = self.workspace().git.diff(&earlier, &self.snapshot).await?;
+            self.piece.held.changes = Change::combine(std::mem::take(&mut self.piece.held.changes), ticked);
+        }
+        Ok(claim)
+    }
+
+    /// Takes back the agent's edit of the todo list, so that the item is still open.
+    pub async fn untick(&mut self) -> Result<(), Error> {
+        let held = &mut self.piece.held;
+        let edits: Vec<_> =
+            held.changes.extract_if(.., |change| Some(&change.path) == held.todo_file.as_ref()).collect();
+        if !edits.is_empty() {
+            self.workspace().put(&Change::all_reversed(&edits)).await?;
+            self.snapshot = self.workspace().snapshot().await?;
+        }
+        Ok(())
+    }
+}
