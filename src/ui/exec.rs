@@ -3,11 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anstream::adapter::strip_str;
 use serde_json::Value;
 
+use super::{defuse, scrub};
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Level, Record};
+use crate::plain::plain;
 
 const WIDTH: usize = 160;
 
@@ -51,8 +52,8 @@ impl View {
         if printer.json || printer.shown {
             return Ok(());
         }
+        let text = if io::stdout().is_terminal() { plain(text) } else { text.into() };
         let text = printer.secrets.mask(text.trim_end());
-        let text = if io::stdout().is_terminal() { strip_str(&text).to_string().into() } else { text };
         match writeln!(io::stdout(), "{text}") {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,
@@ -65,20 +66,21 @@ impl View {
 }
 
 impl Printer {
-    fn show(&mut self, record: Record) {
+    fn show(&mut self, mut record: Record) {
+        scrub(&mut record.event, &self.secrets);
         if self.json {
             let line = serde_json::to_string(&record).expect("an event is plain data");
-            let _ = writeln!(io::stdout(), "{}", self.secrets.mask(&line));
+            let _ = writeln!(io::stdout(), "{line}");
             return;
         }
         match record.event {
             Event::RunStarted { run, .. } => self.conversation = run,
             Event::TextDelta { text } if self.live => {
-                let _ = write!(io::stdout(), "{}", strip_str(&self.secrets.mask(&text))).and(io::stdout().flush());
+                let _ = write!(io::stdout(), "{text}").and(io::stdout().flush());
                 (self.shown, self.mid_line) = (true, !text.ends_with('\n'));
             }
             Event::Text { text } if !self.shown => self.held.push_str(&text),
-            Event::Thinking { text } => self.aside(&format!("thinking: {}", self.brief(&text))),
+            Event::Thinking { text } => self.aside(&format!("thinking: {}", brief(&text))),
             Event::ToolUse { name, input, .. } => {
                 let held = std::mem::take(&mut self.held);
                 self.shown = false;
@@ -87,11 +89,9 @@ impl Printer {
                 }
                 let subject =
                     ["command", "pattern", "path"].iter().find_map(|field| input.get(field).and_then(Value::as_str));
-                self.aside(&format!("> {name} {}", self.brief(subject.unwrap_or(&input.to_string()))));
+                self.aside(&format!("> {name} {}", brief(subject.unwrap_or(&input.to_string()))));
             }
-            Event::ToolResult { output, is_error: true, .. } => {
-                self.aside(&format!("  failed: {}", self.brief(&output)))
-            }
+            Event::ToolResult { output, is_error: true, .. } => self.aside(&format!("  failed: {}", brief(&output))),
             Event::Notice { level: Level::Info, text } => self.aside(&text),
             Event::Notice { text, .. } => self.aside(&format!("warning: {text}")),
             Event::RunEnded(summary) if summary.usage.tokens.total() > 0 => {
@@ -112,14 +112,13 @@ impl Printer {
         if std::mem::take(&mut self.mid_line) {
             let _ = writeln!(io::stdout());
         }
-        let _ = io::stderr().write_all(format!("{}\n", strip_str(&self.secrets.mask(text))).as_bytes());
+        let _ = io::stderr().write_all(format!("{}\n", defuse(text)).as_bytes());
     }
+}
 
-    /// `text` on one short line. Masked first, so that no half of a secret is left.
-    fn brief(&self, text: &str) -> String {
-        let text = self.secrets.mask(text);
-        let mut characters = text.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars);
-        let line: String = characters.by_ref().take(WIDTH).collect();
-        if characters.next().is_some() { line + "..." } else { line }
-    }
+/// `text` on one short line.
+fn brief(text: &str) -> String {
+    let mut characters = text.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars);
+    let line: String = characters.by_ref().take(WIDTH).collect();
+    if characters.next().is_some() { line + "..." } else { line }
 }
