@@ -18,12 +18,21 @@ pub(super) struct Console {
     progress: Option<Event>,
     usage: Option<Event>,
     skipped: u64,
+    /// Whether the next check or iteration starts a paragraph.
+    between_iterations: bool,
 }
 
 impl Console {
     pub fn new(several_jobs: bool) -> Self {
         let lively = io::stdout().is_terminal() && AutoStream::choice(&io::stdout()) != ColorChoice::Never && !in_ci();
-        Self { live: lively.then(Live::new), several_jobs, progress: None, usage: None, skipped: 0 }
+        Self {
+            live: lively.then(Live::new),
+            several_jobs,
+            progress: None,
+            usage: None,
+            skipped: 0,
+            between_iterations: false,
+        }
     }
 
     /// Counts a line of output that is not shown.
@@ -42,11 +51,18 @@ impl Console {
             return;
         }
         if self.skipped > 0 {
-            let text = format!("... {} more lines are in the transcript", std::mem::take(&mut self.skipped)).into();
+            let text = format!("... {} more lines; see `aidd logs`", std::mem::take(&mut self.skipped)).into();
             self.print(&self.lines("", &Entry { tag: "INFO", tone: Tone::Quiet, text }, false), false);
         }
-        let opens = matches!(record.event, Event::IterationStarted { .. }) && !self.several_jobs;
-        let mut text = if opens || matches!(record.event, Event::RunEnded(_)) { "\n" } else { "" }.to_owned();
+        let opens = match record.event {
+            Event::IterationStarted { .. } | Event::Check { .. } => std::mem::take(&mut self.between_iterations),
+            Event::RunStarted { .. } | Event::IterationEnded { .. } => {
+                self.between_iterations = !self.several_jobs;
+                false
+            }
+            _ => matches!(record.event, Event::RunEnded(_)),
+        };
+        let mut text = if opens { "\n" } else { "" }.to_owned();
         let stderr = matches!(record.event, Event::Notice { level: Level::Warning | Level::Error, .. });
         text.extend(entries.iter().map(|entry| self.lines(&prefix, entry, stderr)));
         self.print(&text, stderr);

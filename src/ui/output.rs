@@ -10,8 +10,8 @@ use super::transcript::Transcripts;
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Level, Record};
 
-/// More lines of an agent's plain output than this in a second are a flood, which nobody could read.
-const FLOOD: u32 = 500;
+/// More lines or kilobytes of an agent's plain output than this in a second are a flood, which nobody could read.
+const FLOOD: usize = 500;
 
 pub struct Options {
     /// Print events as JSON lines in place of the console.
@@ -52,7 +52,7 @@ struct Views {
     clean: bool,
     /// The current second, and the lines of plain output in it.
     second: i64,
-    lines: u32,
+    lines: usize,
     /// Whether the user knows that transcripts cannot be written.
     warned: bool,
 }
@@ -69,7 +69,7 @@ impl Views {
             record
         });
         scrub(&mut record.event, &self.secrets);
-        let written = self.transcripts.write(uncleaned.as_ref().unwrap_or(&record), !flood);
+        let written = self.transcripts.write(uncleaned.as_ref().unwrap_or(&record), flood);
         if !is_chatter(&record.event) {
             for entry in render(&record, Detail::Short) {
                 tracing::info!(iteration = record.iteration, job = record.job, "{entry}");
@@ -89,13 +89,12 @@ impl Views {
     }
 
     fn is_flood(&mut self, record: &Record) -> bool {
-        if !matches!(record.event, Event::Output { .. }) {
-            return false;
-        }
-        if self.second != record.time.timestamp() {
+        if self.second != record.time.timestamp() || matches!(record.event, Event::IterationStarted { .. }) {
             (self.second, self.lines) = (record.time.timestamp(), 0);
         }
-        self.lines = self.lines.saturating_add(1);
-        self.lines > FLOOD
+        let Event::Output { text, .. } = &record.event else { return false };
+        let is_flood = self.lines >= FLOOD;
+        self.lines = self.lines.saturating_add(1 + text.len() / 1000);
+        is_flood
     }
 }

@@ -13,6 +13,9 @@ use super::render::{Detail, is_chatter, render};
 use crate::event::{Event, Record};
 use crate::files::{self, Error, failed};
 
+/// How much of an agent's floods a transcript keeps, so that one stuck in a loop cannot fill the disk.
+const MOST_FLOOD_BYTES: usize = 100 << 20;
+
 pub fn transcript_path(iterations: &Path, number: u64) -> PathBuf {
     iterations.join(format!("{number:03}.log"))
 }
@@ -60,6 +63,9 @@ pub(super) struct Transcripts {
 struct Transcript {
     log: Option<Log>,
     raw: Option<Log>,
+    /// Bytes that came in floods, and lines of them dropped since the last entry.
+    flooded: usize,
+    dropped: u64,
 }
 
 impl Transcripts {
@@ -67,15 +73,15 @@ impl Transcripts {
         Self { folder, running: BTreeMap::new() }
     }
 
-    /// Without `flush`, the text may wait for the next record's.
-    pub fn write(&mut self, record: &Record, flush: bool) -> Result<(), Error> {
+    /// A line that is part of a `flood` may wait for the next record to be flushed.
+    pub fn write(&mut self, record: &Record, flood: bool) -> Result<(), Error> {
         let Some(number) = record.iteration else { return Ok(()) };
         let mut passing = Transcript::default();
         let transcript = match record.event {
             Event::IterationStarted { .. } => self.running.entry(number).or_default(),
             _ => self.running.get_mut(&number).unwrap_or(&mut passing),
         };
-        let written = transcript.write(&self.folder, number, record, flush);
+        let written = transcript.write(&self.folder, number, record, flood);
         if matches!(record.event, Event::IterationEnded { .. }) {
             self.running.remove(&number);
         }
@@ -84,7 +90,14 @@ impl Transcripts {
 }
 
 impl Transcript {
-    fn write(&mut self, folder: &Path, number: u64, record: &Record, flush: bool) -> io::Result<()> {
+    fn write(&mut self, folder: &Path, number: u64, record: &Record, flood: bool) -> io::Result<()> {
+        if let (true, Event::Output { text, .. }) = (flood, &record.event) {
+            self.flooded = self.flooded.saturating_add("00:00:00 [ASSISTANT] \n".len() + text.len());
+            if self.flooded > MOST_FLOOD_BYTES {
+                self.dropped += 1;
+                return Ok(());
+            }
+        }
         let (slot, extension) = match record.event {
             Event::Raw { .. } => (&mut self.raw, "jsonl"),
             _ => (&mut self.log, "log"),
@@ -96,13 +109,16 @@ impl Transcript {
         match &record.event {
             Event::Raw { line } => writeln!(file, "{}", line.trim_end())?,
             Event::IterationStarted { .. } => writeln!(file, "{}", record.time.format("%Y-%m-%d, times in UTC"))?,
+            _ if self.dropped > 0 => {
+                writeln!(file, "[{} lines of a flood left out]", std::mem::take(&mut self.dropped))?
+            }
             _ => {}
         }
         let time = record.time.time();
         for entry in render(record, Detail::Full) {
             writeln!(file, "{:02}:{:02}:{:02} {entry}", time.hour(), time.minute(), time.second())?;
         }
-        if flush {
+        if !flood {
             file.flush()?;
         }
         if !is_chatter(&record.event) {
@@ -162,13 +178,26 @@ mod tests {
     }
 
     #[test]
+    fn an_endless_flood_is_cut_with_a_note() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut transcript = Transcript { flooded: MOST_FLOOD_BYTES - 30, ..Default::default() };
+        for (text, flood) in [("a", true), ("b", true), ("c", true), ("end", false)] {
+            let event = Event::Output { text: text.into(), stderr: false };
+            let record = Record { time: Default::default(), iteration: Some(1), job: None, event };
+            transcript.write(dir.path(), 1, &record, flood).unwrap();
+        }
+        let log = "00:00:00 [ASSISTANT] a\n[2 lines of a flood left out]\n00:00:00 [ASSISTANT] end\n";
+        assert_eq!(fs::read_to_string(dir.path().join("001.log")).unwrap(), log);
+    }
+
+    #[test]
     fn deleted_files_are_written_back_and_closed_at_the_end() {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join("iterations");
         let mut transcripts = Transcripts::new(folder.clone());
         let mut write = |event| {
             transcripts
-                .write(&Record { time: Default::default(), iteration: Some(1), job: None, event }, true)
+                .write(&Record { time: Default::default(), iteration: Some(1), job: None, event }, false)
                 .unwrap();
         };
         let (title, cli) = ("Title".to_owned(), "command".to_owned());

@@ -45,7 +45,14 @@ fn a_run_is_shown_and_kept() {
     let ran = run(&world, "echo hello", &[]).never_says("[PROMPT]").never_says("\x1b");
     assert_in_order(
         &ran.stdout,
-        &["[ITERATION] 001 coding a: Make a", "[ASSISTANT] hello", "[CHECK] passed", "[VERIFIED]", "[SUMMARY]", "1 of 1"],
+        &[
+            "[ITERATION] 001 coding a: Make a",
+            "[ASSISTANT] hello",
+            "[CHECK] passed",
+            "[VERIFIED]",
+            "[SUMMARY]",
+            "1 of 1",
+        ],
     );
     let transcript = world.read(".aidd/iterations/001.log");
     assert_in_order(&transcript, &["[ITERATION]", "[PROMPT]", "[ASSISTANT] hello", "[CHECK] passed", "[VERIFIED]"]);
