@@ -17,6 +17,7 @@ pub enum Mode {
     Coding,
     Todo,
     Directive,
+    Audit,
     Review,
 }
 
@@ -28,6 +29,7 @@ impl Mode {
             Self::Coding => "coding",
             Self::Todo => "todo",
             Self::Directive => "directive",
+            Self::Audit => "audit",
             Self::Review => "review",
         }
     }
@@ -274,6 +276,13 @@ pub enum Event {
         commit: Option<String>,
         seconds: f64,
         usage: Usage,
+    },
+    /// A piece of work has been given up on, in an iteration or between two.
+    Blocked {
+        feature: Option<String>,
+        title: String,
+        reason: String,
+        branch: Option<String>,
     },
     /// Nothing will happen before `until`.
     Waiting {

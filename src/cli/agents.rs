@@ -35,6 +35,7 @@ impl Hiring<'_> {
             settings.code_model.as_deref().or(settings.model.as_deref()),
         ];
         wanted.extend(settings.escalate_model.iter().chain(&own_review_model).map(|model| Some(model.as_str())));
+        wanted.extend(settings.audit_model.as_deref().map(Some));
 
         let mut agents = Agents::default();
         let backend = self.backend(first, &wanted, &mut agents.confine)?;
@@ -52,8 +53,8 @@ impl Hiring<'_> {
             let backend = self.backend(cli, &[settings.review_model.as_deref()], &mut None)?;
             agents.reviewer = Some(Agent { backend, model: settings.review_model.clone() });
         }
-        let Settings { init_model, code_model, escalate_model, .. } = settings;
-        Ok(Agents { init_model, code_model, escalate_model, review_model: own_review_model, ..agents })
+        let Settings { init_model, code_model, audit_model, escalate_model, .. } = settings;
+        Ok(Agents { init_model, code_model, audit_model, escalate_model, review_model: own_review_model, ..agents })
     }
 
     /// No agent, but the sandbox that the checks would have in a run.

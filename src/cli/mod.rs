@@ -2,10 +2,12 @@
 
 mod agents;
 pub mod backlog;
+mod completions;
 pub mod engine;
 mod error;
 mod exec;
 pub mod logs;
+mod manual;
 mod run;
 mod serve;
 mod settings;
@@ -13,7 +15,7 @@ pub mod tools;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 pub use error::{Error, exit};
 
@@ -36,11 +38,16 @@ enum Command {
     Exec(Box<exec::Exec>),
     /// Show the transcript of an iteration, or the debug log
     Logs(logs::Arguments),
+    /// Print a shell's completion script
+    Completions(completions::Arguments),
+    /// Print the man page
+    Man(manual::Arguments),
     /// Follow and steer the project's runs in a browser
     Serve(serve::Arguments),
 }
 
 pub fn main() -> ExitCode {
+    crate::config::environment::forget_empty_settings();
     let arguments = Arguments::parse();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(Error::from).and_then(|runtime| {
@@ -55,6 +62,8 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
         Some(Command::Exec(exec)) => exec.run().await,
         Some(Command::Logs(arguments)) => logs::run(arguments),
+        Some(Command::Completions(arguments)) => completions::run(arguments, Arguments::command()),
+        Some(Command::Man(arguments)) => manual::run(arguments, Arguments::command()),
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
         None => arguments.main.run().await,
     }

@@ -13,14 +13,16 @@ use super::settings::{Settings, Span};
 use super::{Error, backlog, exit, logs};
 use crate::backend::{Cli, Ending, Failure, Timeouts};
 use crate::backlog::Filter;
+use crate::config::environment::{PushSecrets, withhold_push_secrets};
 use crate::config::secrets::Secrets;
 use crate::config::{Home, Layers};
 use crate::driver::control::{self, Message};
-use crate::driver::{self, Agents, End, Limits, Options, Request};
+use crate::driver::{self, Agents, End, Limits, Options, Push, Request};
 use crate::event::{Event, Events, Summary};
 use crate::process::Cancel;
 use crate::process::sandbox::real_path;
 use crate::ui;
+use crate::ui::notify::Notifier;
 use crate::workspace::shared::Shared;
 
 #[derive(clap::Args, Default)]
@@ -38,6 +40,13 @@ pub struct Loop {
     /// Work on the open items of todo.md instead of the features
     #[arg(long, group = "job", conflicts_with_all = ["feature", "filter_by"])]
     pub todo: bool,
+    /// Change nothing, and file findings as features: security, performance, tests, code-quality, or your own
+    #[arg(long, value_name = "NAME", value_delimiter = ',', group = "job")]
+    #[arg(conflicts_with_all = ["spec", "feature", "filter_by"])]
+    pub audit: Vec<String>,
+    /// Run every audit
+    #[arg(long, group = "job", conflicts_with_all = ["spec", "feature", "filter_by"])]
+    pub audit_all: bool,
     /// Only this feature
     #[arg(long, value_name = "ID")]
     pub feature: Option<String>,
@@ -150,6 +159,7 @@ impl Loop {
         let layers = driver::config_layers(&home, &project).map_err(from_driver)?;
         let (settings, warnings) = self.flags()?.over(&layers)?;
         let (secrets, iterations) = (Arc::new(Secrets::from_env()), project.join(".aidd/iterations"));
+        let push_secrets = withhold_push_secrets(settings.push);
         let output = ui::Output::new(ui::Options {
             json: self.json,
             clean: !settings.no_clean,
@@ -167,7 +177,8 @@ impl Loop {
             project: &project,
             events: &events,
         };
-        let mut options = self.options(&settings, project.clone(), home.clone(), &layers, secrets.clone())?;
+        let mut options =
+            self.options(&settings, project.clone(), home.clone(), &layers, secrets.clone(), push_secrets)?;
         // What is wrong with the request is said before what is wrong with the machine.
         driver::check_request(&options).map_err(from_driver)?;
         options.agents = if self.validate { hiring.checks_only() } else { hire(&hiring) }?;
@@ -175,11 +186,21 @@ impl Loop {
             ui::preview::print(driver::preview(&options).map_err(from_driver)?.as_ref(), self.json);
             return Ok(exit::OK);
         }
-        logs::start_debug_log(&home, secrets);
-        let (end, summary) = driver::run(options, events.clone(), on_signals(&events)?).await.map_err(from_driver)?;
-        let exit_code = exit_code(&end);
-        events.emit(Event::RunEnded(Summary { exit_code, ..summary }));
-        Ok(exit_code)
+        logs::start_debug_log(&home, secrets.clone());
+        let notifier = settings
+            .notify_command
+            .map(|script| Notifier::start(script, project.display().to_string(), secrets, events.clone()));
+        let watched = notifier.as_ref().map_or_else(|| events.clone(), |notifier| notifier.watching(&events));
+        let ran = driver::run(options, watched, on_signals(&events)?).await.map_err(from_driver);
+        let summary = match &ran {
+            Ok((end, summary)) => Summary { exit_code: exit_code(end), ..summary.clone() },
+            Err(error) => Summary { exit_code: error.code, reason: error.message.clone(), ..Summary::default() },
+        };
+        let ran = ran.map(|_| summary.exit_code).inspect(|_| events.emit(Event::RunEnded(summary.clone())));
+        if let Some(notifier) = notifier {
+            notifier.finish(summary).await;
+        }
+        ran
     }
 
     /// The settings from flags and the environment, with the agent that other flags imply.
@@ -207,10 +228,14 @@ impl Loop {
         home: Home,
         layers: &Layers,
         secrets: Arc<Secrets>,
+        push_secrets: PushSecrets,
     ) -> Result<Options, Error> {
         let request = match self.prompt.as_deref().map(str::trim) {
             Some("") => return Err(Error::usage("--prompt is empty; say what to do")),
             Some(text) => Request::Directive(text.to_owned()),
+            None if self.audit_all || !self.audit.is_empty() => {
+                Request::Audits(driver::choose_audits(&home.config, &self.audit).map_err(from_driver)?)
+            }
             None if self.todo => Request::Todos,
             None if self.validate => Request::Validate,
             None => Request::Backlog,
@@ -243,6 +268,7 @@ impl Loop {
             jobs: settings.jobs.unwrap_or(1),
             isolate: settings.isolate,
             branch: settings.branch.clone(),
+            push: settings.push.then(|| Push { timeout: time(settings.push_timeout, 300), secrets: push_secrets }),
             review_all: settings.review,
             shared: shared_directories(settings, &home)?,
             claim_iteration: Box::new(move |at_least| {

@@ -33,6 +33,9 @@ pub struct Settings {
     /// The model for features, todos and --prompt
     #[arg(long, env = "AIDD_CODE_MODEL", value_name = "MODEL", help_heading = "Agent")]
     pub code_model: Option<String>,
+    /// The model for audits
+    #[arg(long, env = "AIDD_AUDIT_MODEL", value_name = "MODEL", help_heading = "Agent")]
+    pub audit_model: Option<String>,
     /// The model for every attempt after the first
     #[arg(long, env = "AIDD_ESCALATE_MODEL", value_name = "MODEL", help_heading = "Agent")]
     pub escalate_model: Option<String>,
@@ -92,9 +95,19 @@ pub struct Settings {
     /// Land the work on this branch, and leave yours alone
     #[arg(long, env = "AIDD_BRANCH", value_name = "NAME", help_heading = "Workspace")]
     pub branch: Option<String>,
+    /// Resume from origin, and push to it after each landing and at the end; never with force
+    #[arg(long, env = "AIDD_PUSH", value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(help_heading = "Workspace")]
+    pub push: bool,
+    /// Give up on one fetch or push after this long [default: 300]
+    #[arg(long, env = "AIDD_PUSH_TIMEOUT", value_name = "TIME", help_heading = "Workspace")]
+    pub push_timeout: Option<Span>,
     /// The list of shared directories [default: copydirs.txt in AIDD_HOME, or beside aidd]
     #[arg(long, env = "AIDD_COPYDIRS", value_name = "FILE", help_heading = "Workspace")]
     pub copydirs: Option<PathBuf>,
+    /// A shell command that gets a JSON event on stdin when the run ends, work is blocked or a long wait begins
+    #[arg(long, env = "AIDD_NOTIFY_COMMAND", value_name = "SHELL", help_heading = "Output")]
+    pub notify_command: Option<String>,
     /// Keep escape codes and redraws in transcripts
     #[arg(long, env = "AIDD_NO_CLEAN", value_parser = clap::builder::FalseyValueParser::new(), help_heading = "Output")]
     pub no_clean: bool,
@@ -109,8 +122,10 @@ impl Settings {
         for layer in [&layers.user, &layers.project] {
             warnings.extend(keys::check(layer, &names).map_err(Error::usage)?);
             let mut given = Self::given_in(layer)?;
-            if layer.path == layers.project.path && given.remove("copydirs").is_some() {
-                warnings.push(format!("`copydirs` in {} is ignored: a project cannot set it", layer.path.display()));
+            for key in ["copydirs", "push", "notify_command"] {
+                if layer.path == layers.project.path && given.remove(key).is_some() {
+                    warnings.push(format!("`{key}` in {} is ignored: a project cannot set it", layer.path.display()));
+                }
             }
             overlay(&mut merged, given);
         }
@@ -139,6 +154,7 @@ impl Settings {
             ("--max-cost", self.max_cost.is_some_and(|dollars| !(dollars.is_finite() && dollars > 0.0))),
             ("--max-time", is_zero(self.max_time)),
             ("--timeout", is_zero(self.timeout)),
+            ("--push-timeout", is_zero(self.push_timeout)),
         ];
         if let Some((flag, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
             return Err(format!("{flag} must be more than 0"));

@@ -23,11 +23,12 @@ pub struct Agent {
 pub struct Agents {
     /// The first choice, then the fallbacks. Empty only when no agent is needed.
     pub line: Vec<Agent>,
-    /// For the first choice only, as are the next three.
+    /// For the first choice only, as are the next four.
     pub init_model: Option<String>,
     pub code_model: Option<String>,
     pub escalate_model: Option<String>,
     pub review_model: Option<String>,
+    pub audit_model: Option<String>,
     pub reviewer: Option<Agent>,
     pub confine: Option<Confine>,
 }
@@ -41,6 +42,7 @@ impl Agents {
         let special = match mode {
             _ if place > 0 => None,
             Mode::Review => self.review_model.as_ref().or(self.code_model.as_ref()),
+            Mode::Audit => self.audit_model.as_ref(),
             _ if attempt > 1 && self.escalate_model.is_some() => self.escalate_model.as_ref(),
             Mode::Initializer | Mode::Onboarding => self.init_model.as_ref(),
             _ => self.code_model.as_ref(),

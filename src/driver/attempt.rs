@@ -145,7 +145,7 @@ impl Attempt {
 
     /// A lockfile that `setup` or a check has generated belongs in the next commit.
     pub fn is_new_lockfile(&self, change: &Change) -> bool {
-        change.from.is_none() && crate::workspace::is_lockfile(&change.path)
+        change.from.is_none() && crate::workspace::is_lockfile(&change.path) && !matches!(self.work(), Work::Audit(_))
     }
 
     fn begin(&mut self) -> Result<(), Error> {

@@ -58,6 +58,7 @@ impl Briefing<'_> {
             Work::Feature(_) => ("coding", None),
             Work::Todo(_) => ("todo", None),
             Work::Directive(text) => ("directive", Some(text.clone())),
+            Work::Audit(name) => ("audit", Some(name.clone())),
         };
         // Notes are an agent's writing, so nothing about them is worth ending the run for.
         let notes = std::fs::read(self.dir.join(".aidd/notes.md")).unwrap_or_default();

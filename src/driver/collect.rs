@@ -100,6 +100,7 @@ impl Collector<'_> {
             let is_lost = last_commit.is_some_and(|entry| change.to.is_none() || change.to == *entry);
             let ruling = match local {
                 _ if running.is_review || is_lost || jumped.get(&change.path) == Some(&change.to) => Ruling::Undo,
+                _ if super::audit::forbids(&running.work, local, &change) => Ruling::Undo,
                 _ if earlier.get(&change.path) == Some(&change.to) => Ruling::Keep,
                 None if workspace::is_lockfile(&change.path) => Ruling::Keep,
                 None => {

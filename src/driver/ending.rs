@@ -17,6 +17,12 @@ pub async fn conclude(session: &Session, job: &Job) -> Result<Option<End>, Error
             count => End::Stuck(format!("{count} todo item(s) could not be done, and are marked [!].")),
         }));
     }
+    if matches!(session.options.request, Request::Audits(_)) {
+        return Ok(Some(match gave_up() {
+            0 => End::Finished("Every audit is done.".to_owned()),
+            count => End::Stuck(format!("{count} audit(s) could not be done.")),
+        }));
+    }
     let swept = session.guarding(sweep(session, job)).await?;
     let backlog = session.desk.backlog();
     let hidden = backlog.problems().iter().filter(|problem| problem.fatal).count();

@@ -112,6 +112,9 @@ impl Attempt {
     }
 
     pub fn announce_landing(&self, proof: &Proof, commit: &Oid) {
+        if matches!(self.work(), Work::Audit(_)) {
+            return self.announce_findings(commit);
+        }
         let (session, subject) = (&self.session, self.piece.subject());
         let flag = |reason: String| session.flag(&self.events, &subject, reason);
         if let Some(claim) = self.piece.held.claim.as_ref().filter(|claim| !claim.user_files.is_empty()) {

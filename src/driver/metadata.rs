@@ -51,7 +51,7 @@ pub async fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bo
             match (parse(old().await?), parse(new())) {
                 (Some(None), _) | (None, None) => Ruling::Undo,
                 (Some(Some(old)), None) => allowed(matches!(work, Work::Plan(_)) && !old.status.is_done()),
-                (_, Some(None)) => allowed(matches!(work, Work::Plan(_) | Work::Directive(_))),
+                (_, Some(None)) => allowed(matches!(work, Work::Plan(_) | Work::Directive(_) | Work::Audit(_))),
                 (old, Some(Some(new))) => match allow_feature(work, old.flatten(), new.clone()) {
                     Some(allowed) if allowed == new => Ruling::Keep,
                     Some(allowed) => Ruling::Rewrite(allowed.to_bytes()),
@@ -70,6 +70,10 @@ fn allow_feature(work: &Work, old: Option<Feature>, mut new: Feature) -> Option<
         (Work::Plan(Plan::Onboard), None) if new.status.is_done() => Status::Completed,
         (Work::Plan(_) | Work::Directive(_), None) if new.status == Status::WaitingApproval => new.status,
         (Work::Plan(_) | Work::Directive(_), None) => Status::Backlog,
+        (Work::Audit(name), None) => {
+            new.set("auditSource", name.as_str().into());
+            Status::Backlog
+        }
         (Work::Feature(id), None) => {
             tally.proposed_by = Some(id.clone());
             Status::WaitingApproval

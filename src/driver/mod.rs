@@ -4,16 +4,19 @@
 
 mod agents;
 mod attempt;
+mod audit;
 mod baseline;
 mod briefing;
 mod budget;
 mod call;
+mod catch_up;
 mod claim;
 mod collect;
 mod compare;
 pub mod control;
 mod desk;
 mod ending;
+mod handover;
 mod job;
 mod journal;
 mod land;
@@ -22,6 +25,7 @@ mod metadata;
 mod plan;
 mod prepare;
 mod preview;
+mod push;
 mod queue;
 mod recover;
 mod reopen;
@@ -44,8 +48,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use agents::{Agent, Agents, Confine};
+pub use audit::choose_audits;
 pub use lock::state_dir;
 pub use preview::{Preview, preview};
+pub use push::Push;
 pub use request::{check_request, config_layers};
 pub use run::run;
 
@@ -62,6 +68,7 @@ pub enum Request {
     Backlog,
     Todos,
     Directive(String),
+    Audits(Vec<String>),
     /// Run every check, and no agent.
     Validate,
 }
@@ -92,6 +99,7 @@ pub struct Options {
     pub jobs: u32,
     pub isolate: bool,
     pub branch: Option<String>,
+    pub push: Option<Push>,
     pub review_all: bool,
     pub retry: Vec<String>,
     pub approve: Vec<String>,

@@ -74,7 +74,7 @@ impl Attempt {
         let (workspace, work) = (self.workspace(), self.work());
         let locals = self.piece.held.changes.iter().filter_map(|change| workspace.local(&change.path));
         let written: Vec<_> = locals.filter(|path| backlog::is_feature_file(path)).collect();
-        if !(work.is_planning() || matches!(work, Work::Directive(_)) && !written.is_empty()) {
+        if !(work.is_planning() || matches!(work, Work::Directive(_) | Work::Audit(_)) && !written.is_empty()) {
             return Ok(Vec::new());
         }
         let backlog = Backlog::load(&workspace.dir);

@@ -12,7 +12,7 @@ use crate::git::Change;
 impl Attempt {
     /// Runs the commands on the landed tree. Returns the work that one of them calls for, if it is of no use.
     pub async fn obstacle(&mut self) -> Result<Option<Work>, Error> {
-        if self.work().is_planning() {
+        if self.work().is_planning() || matches!(self.work(), Work::Audit(_)) {
             return Ok(None);
         }
         let fault =

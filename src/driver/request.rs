@@ -28,7 +28,7 @@ pub fn check_request(options: &Options) -> Result<(), Error> {
     if let Some(branch) = options.branch.as_ref().filter(|branch| !crate::git::is_branch_name(branch)) {
         return Err(Error::Usage(format!("`{branch}` is not a valid name for a branch")));
     }
-    if matches!(options.request, Request::Todos | Request::Validate) && !project.exists() {
+    if matches!(options.request, Request::Todos | Request::Validate | Request::Audits(_)) && !project.exists() {
         return Err(Error::Usage(format!("{} does not exist; check --project-dir", project.display())));
     }
     // The files may be an agent's doing, or the backlog may be on another branch. Then only the run can tell.

@@ -80,7 +80,7 @@ async fn drive(mut session: Session, lock: &mut Lock, inbox: Inbox) -> Result<(E
         Utc::now() + time
     });
     let result = match taken_over {
-        Ok(()) => Scheduler::new(session.clone(), deadline).run(inbox).await,
+        Ok(()) => super::push::alongside(&session, Scheduler::new(session.clone(), deadline).run(inbox)).await,
         Err(error) => Err(error),
     };
     // Otherwise the journal stays open, and the next run recovers as it would from a crash.
@@ -104,6 +104,7 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
     let side = side_branch(session).await?;
     session.desk.isolated = side.is_some() || session.options.isolate || session.options.jobs > 1;
     let (session, desk) = (&*session, &session.desk);
+    super::catch_up::catch_up(session, side.as_deref()).await?;
     desk.land_on(side.as_deref()).await?;
 
     let migrated = backlog::migrate(&desk.workspace().dir)?;

@@ -40,6 +40,8 @@ pub struct Scheduler {
     tasks: JoinSet<Result<Done, Error>>,
     /// Started, and not yet landed or given back.
     taken: HashSet<Work>,
+    /// The audits that are over.
+    audited: HashSet<String>,
     ready: Vec<Candidate>,
     /// Work that other work has turned out to need, and how often each has.
     first: Option<Work>,
@@ -61,6 +63,7 @@ impl Scheduler {
             merger: Some((0, None)),
             tasks: JoinSet::new(),
             taken: HashSet::new(),
+            audited: HashSet::new(),
             ready: Vec::new(),
             first: None,
             needed: HashMap::new(),
@@ -138,7 +141,9 @@ impl Scheduler {
             let (step, has_new_spec) = {
                 let (dir, backlog) = (session.desk.workspace().dir.clone(), session.desk.backlog());
                 let facts = survey::facts(&session.options, &dir, &backlog, session.given_spec.as_deref())?;
-                (facts.next(|id| self.taken.contains(&Work::Feature(id.to_owned()))), facts.has_new_spec())
+                let is_taken =
+                    |id: &str| self.taken.contains(&Work::Feature(id.to_owned())) || self.audited.contains(id);
+                (facts.next(is_taken), facts.has_new_spec())
             };
             let work = match (self.first.clone(), step) {
                 (Some(work), _) | (None, Step::Work(work)) => Some(work),
@@ -252,6 +257,9 @@ impl Scheduler {
             }
             if matches!(turn, Turn::Landed | Turn::Blocked) {
                 self.first.take_if(|first| *first == work);
+                if let Work::Audit(name) = &work {
+                    self.audited.insert(name.clone());
+                }
                 self.session.show_progress();
             }
             match turn {
@@ -282,7 +290,7 @@ impl Scheduler {
     async fn blocked(&mut self, work: &Work) -> Result<(), Error> {
         let stuck = |reason: &str| self.session.halt(End::Stuck(reason.to_owned()));
         match work {
-            Work::Feature(_) | Work::Todo(_) => self.blocked_in_a_row += 1,
+            Work::Feature(_) | Work::Todo(_) | Work::Audit(_) => self.blocked_in_a_row += 1,
             Work::Commands(Some(Fault { feature: Some(id), command, .. })) => {
                 let reason = format!("Its verify cannot run: `{command}`. Correct it, then use --retry {id}.");
                 Piece::load(&self.session, &Work::Feature(id.clone())).block(&self.session, &reason).await?;

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::tally::Tally;
 use super::work::{Work, headline};
 use crate::backlog::{Feature, Status, TodoState, Todos};
-use crate::event::Attention;
+use crate::event::{Attention, Event};
 use crate::git::{Change, Oid, RefUpdate};
 use crate::workspace::Workspace;
 
@@ -84,6 +84,12 @@ impl Piece {
         session.desk.perform(transaction).await
     }
 
+    /// Copies work that stays in the user's tree to its branch.
+    pub async fn back_up(&mut self, session: &Session) -> Result<(), Error> {
+        let refs = self.save_to(session, "wip").await?;
+        session.desk.perform(Transaction { refs, ..self.record(session) }).await
+    }
+
     /// Takes the work out of the user's tree and onto a branch, to make room for other work.
     pub async fn shelve(&mut self, session: &Session) -> Result<(), Error> {
         self.held.in_tree = false;
@@ -125,6 +131,8 @@ impl Piece {
         stack.transaction.tallies = vec![(key, self.feature.is_none().then(|| self.tally.clone()))];
         session.results.carry_over(&stack.base.head.commit.id, &stack.top.head.commit.id);
         desk.publish(stack).await?;
+        let (feature, branch) = (self.held.work.feature().map(str::to_owned), self.tally.branch.clone());
+        session.events.emit(Event::Blocked { feature, title: self.title(), reason: reason.to_owned(), branch });
 
         if let Work::Todo(text) = &self.held.work {
             let dir = &desk.workspace().dir;
@@ -187,7 +195,7 @@ impl Piece {
                     let parent = git.find(&format!("{}^", saved.id)).await?;
                     self.held.changes = git.diff(&parent.map_or(saved.id.clone(), |it| it.id), &saved.id).await?;
                 }
-                None => self.tally.branch = None,
+                None => (self.tally.branch, self.held.claim) = (None, None),
             }
         }
         if self.held.changes.is_empty() {
@@ -231,11 +239,14 @@ pub fn keepsake(commit: &Oid) -> RefUpdate {
     RefUpdate::set(format!("refs/aidd/saved/{}", commit.short()), commit)
 }
 
+pub fn is_own_branch(branch: &str) -> bool {
+    ["aidd/wip/", "aidd/blocked/"].iter().any(|folder| branch.starts_with(folder))
+}
+
 /// The ref updates that delete one of aidd's branches, and keep its commit.
 pub async fn retire(workspace: &Workspace, branch: &str) -> Result<Vec<RefUpdate>, Error> {
     let name = format!("refs/heads/{branch}");
-    let is_ours = ["aidd/wip/", "aidd/blocked/"].iter().any(|folder| branch.starts_with(folder));
-    Ok(match workspace.git.find(&name).await?.filter(|_| is_ours) {
+    Ok(match workspace.git.find(&name).await?.filter(|_| is_own_branch(branch)) {
         Some(commit) => vec![keepsake(&commit.id), RefUpdate::delete(name)],
         None => Vec::new(),
     })

@@ -34,12 +34,13 @@ impl Facts<'_> {
         self.given_spec.is_some() && self.given_spec != self.stored_spec && self.given_spec != self.record.given
     }
 
-    /// Features for which `is_taken` holds are being worked on already.
+    /// Features for which `is_taken` holds are being worked on already, and such audits are over.
     pub fn next(&self, is_taken: impl Fn(&str) -> bool) -> Step {
         let todo = || self.todo.clone().map(Work::Todo);
         let work = match self.request {
             Request::Directive(text) => Some(Work::Directive(text.clone())),
             Request::Todos => todo(),
+            Request::Audits(names) => names.iter().find(|name| !is_taken(name)).cloned().map(Work::Audit),
             Request::Validate => None,
             Request::Backlog => match self.plan() {
                 Some(Plan::New) if self.given_spec.is_none() && self.stored_spec.is_none() => return Step::NeedsSpec,

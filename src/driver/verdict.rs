@@ -72,6 +72,9 @@ fn reject(reason: impl Into<String>) -> Result<Option<Verdict>, Error> {
 
 impl Attempt {
     pub async fn judge(&mut self, claim: &Claim) -> Result<Verdict, Error> {
+        if matches!(self.work(), Work::Audit(_)) {
+            return self.judge_findings().await;
+        }
         let position = self.workspace().position().await?;
         let verdict = self.examine(claim).await;
         self.workspace().restore(&position, None).await?;

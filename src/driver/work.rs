@@ -16,6 +16,7 @@ pub enum Work {
     Feature(String),
     Todo(String),
     Directive(String),
+    Audit(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +44,7 @@ impl Work {
             Self::Plan(Plan::Onboard) | Self::Commands(_) => Mode::Onboarding,
             Self::Feature(_) => Mode::Coding,
             Self::Todo(_) => Mode::Todo,
+            Self::Audit(_) => Mode::Audit,
             Self::Directive(_) | Self::Repair(_) => Mode::Directive,
         }
     }
@@ -64,6 +66,7 @@ impl Work {
             Self::Repair(fault) => tagged("repair", &fault.command),
             Self::Todo(text) => tagged("todo", text),
             Self::Directive(text) => tagged("directive", text),
+            Self::Audit(name) => tagged("audit", name),
             Self::Feature(id) => {
                 let allowed = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
                 let plain: String = id.trim_start_matches(['_', '-']).chars().filter(allowed).take(100).collect();
@@ -83,6 +86,7 @@ impl Work {
                 headline(&format!("Replace `{}`, which cannot run", headline(&fault.command)))
             }
             Self::Repair(fault) => headline(&format!("Repair `{}`", fault.command)),
+            Self::Audit(name) => headline(&format!("Audit: {name}")),
             Self::Feature(text) | Self::Todo(text) | Self::Directive(text) => headline(text),
         }
     }

@@ -4,6 +4,7 @@ mod change;
 mod config_guard;
 mod merge;
 mod objects;
+mod remote;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +16,7 @@ pub use change::{Change, Entry, Oid};
 pub use config_guard::ConfigGuard;
 pub use merge::Rebased;
 pub use objects::{Commit, RefUpdate};
+pub use remote::Remote;
 
 use crate::{files, process};
 

@@ -4,6 +4,7 @@
 //! [`Child`] is ended or dropped, or when aidd dies.
 
 pub mod activity;
+mod bounded;
 mod keeper;
 mod plain;
 pub mod sandbox;
@@ -23,6 +24,7 @@ use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::sync::CancellationToken;
 
+pub use bounded::succeed;
 pub use keeper::{ignores_hangup, share_with_keepers};
 pub use plain::{output, witness};
 

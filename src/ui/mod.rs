@@ -2,6 +2,7 @@
 
 pub mod exec;
 pub mod feature_list;
+pub mod notify;
 pub mod preview;
 pub mod web;
 

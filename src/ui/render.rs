@@ -82,7 +82,7 @@ pub fn is_chatter(event: &Event) -> bool {
 pub fn render<'a>(record: &'a Record, detail: Detail) -> Vec<Entry<'a>> {
     let cut = |text: &'a str, lines| if detail == Detail::Full { text.into() } else { shorten(text, lines) };
     vec![match &record.event {
-        Event::Raw { .. } | Event::TextDelta { .. } => return Vec::new(),
+        Event::Raw { .. } | Event::TextDelta { .. } | Event::Blocked { .. } => return Vec::new(),
         Event::Prompt { .. } if detail == Detail::Short => return Vec::new(),
         Event::Text { text } | Event::Thinking { text } if text.trim().is_empty() => return Vec::new(),
         Event::RunEnded(summary) => return closing(summary),

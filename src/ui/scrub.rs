@@ -66,6 +66,9 @@ fn each_text(event: &mut Event, change: &dyn Fn(&mut String)) {
         Event::IterationEnded { reason, commit, outcome: _, seconds: _, usage: _ } => {
             [reason].into_iter().chain(commit).for_each(change);
         }
+        Event::Blocked { feature, title, reason, branch } => {
+            [title, reason].into_iter().chain(feature).chain(branch).for_each(change);
+        }
         Event::RunEnded(Summary {
             reason,
             verified,

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, Notify};
 
 use super::Error;
 use super::journal::{Journal, Transaction, transition};
@@ -56,6 +56,8 @@ pub struct Desk {
     pub project: Rc<Workspace>,
     /// Whether agents work in worktrees.
     pub isolated: bool,
+    /// Told of each new commit.
+    pub published: Notify,
     ignores_metadata: bool,
     events: Events,
     side: RefCell<Option<Rc<Workspace>>>,
@@ -82,6 +84,7 @@ impl Desk {
             repository,
             project,
             isolated: false,
+            published: Notify::new(),
             events,
         })
     }
@@ -203,6 +206,7 @@ impl Desk {
         self.scribbles.borrow_mut().retain(|path, _| !written.contains(path));
         self.workspace().moved_to(&top.head);
         self.view.replace(top);
+        self.published.notify_one();
         Ok(())
     }
 
