@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{EngineFlags, prompt, sections};
+use super::settings::Settings;
 use super::{Error, exit};
 use crate::config::{Home, Layers};
 use crate::engine::{self, Conversation, Engine, Parts, Store};
@@ -126,6 +127,7 @@ impl Exec {
     async fn open(&self, project: &Path, events: &Events) -> Result<Engine, Error> {
         let home = Home::from_env()?;
         let layers = Layers::read(&home, project).map_err(Error::usage)?;
+        Settings::check_keys(&layers)?.into_iter().for_each(|warning| events.warn(warning));
         let models = self.engine.models(&home, &layers, project, events)?;
         let store = Store::of(project);
         let resumed = self.resumed(&store).map_err(Error::usage)?;

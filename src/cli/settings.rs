@@ -117,10 +117,8 @@ impl Settings {
     /// Fills in what the flags and the environment left open: from the project's config, then the user's.
     /// Also returns warnings about the files.
     pub fn over(&self, layers: &Layers) -> Result<(Self, Vec<String>), Error> {
-        let names: Vec<_> = fields(&Self::default()).keys().cloned().collect();
-        let (mut merged, mut warnings) = (Map::new(), Vec::new());
+        let (mut merged, mut warnings) = (Map::new(), Self::check_keys(layers)?);
         for layer in [&layers.user, &layers.project] {
-            warnings.extend(keys::check(layer, &names).map_err(Error::usage)?);
             let mut given = Self::given_in(layer)?;
             for key in ["copydirs", "push", "notify_command"] {
                 if layer.path == layers.project.path && given.remove(key).is_some() {
@@ -135,6 +133,13 @@ impl Settings {
         let settings = Self::deserialize(Value::Object(merged)).map_err(Error::usage)?;
         settings.check().map_err(Error::usage)?;
         Ok((settings, warnings))
+    }
+
+    /// Fails on a misspelt key in either file, and returns a warning for each other unknown one.
+    pub fn check_keys(layers: &Layers) -> Result<Vec<String>, Error> {
+        let names: Vec<_> = fields(&Self::default()).keys().cloned().collect();
+        let check = |layer| keys::check(layer, &names).map_err(Error::usage);
+        Ok([check(&layers.user)?, check(&layers.project)?].concat())
     }
 
     fn given_in(layer: &Layer) -> Result<Map<String, Value>, Error> {

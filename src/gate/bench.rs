@@ -83,9 +83,9 @@ impl Bench {
     async fn measure(&self, command: &str, stage: Stage, timeout: Duration) -> Result<Report, Error> {
         let started = Instant::now();
         let mut reader = Reader::new(&self.dir);
-        let junit = JunitPath::new();
         let script = if stage == Stage::Setup { command.to_owned() } else { script::for_check(command, &self.dir) };
-        let mut shell = script::shell("-c", &script);
+        let mut shell = self.shell("-c", &script);
+        let junit = JunitPath::new(&shell);
         shell.env("AIDD_JUNIT", &junit.0);
         let status = match self.watch(shell, timeout, &mut reader).await {
             Err(Error::Start { source, .. }) if is_about_the_command(&source) => {
@@ -121,7 +121,7 @@ impl Bench {
 
     async fn why_unrunnable(&self, report: &Report) -> Result<Option<String>, Error> {
         if unrunnable::hints_at_syntax(&report.output) {
-            let parse = script::shell("-nc", &report.command);
+            let parse = self.shell("-nc", &report.command);
             let status = self.watch(parse, timeout(None), &mut Reader::new(&self.dir)).await?;
             if status.is_some_and(|status| !status.success()) {
                 return Ok(Some("this is not valid shell".to_owned()));
@@ -130,19 +130,24 @@ impl Bench {
         Ok(unrunnable::reason(report, &self.dir))
     }
 
+    fn shell(&self, flags: &str, script: &str) -> Command {
+        let mut command = script::shell(flags, script);
+        command.current_dir(&self.dir).envs(self.env.iter().map(|(name, value)| (name, value)));
+        if let Some(prepare) = &self.prepare {
+            prepare(&mut command);
+        }
+        command
+    }
+
     /// Feeds the command's output to `reader`. There is no status after a timeout.
     async fn watch(
         &self,
-        mut command: Command,
+        command: Command,
         timeout: Duration,
         reader: &mut Reader,
     ) -> Result<Option<ExitStatus>, Error> {
         if self.cancel.soft.is_cancelled() {
             return Err(Error::Cancelled);
-        }
-        command.current_dir(&self.dir).envs(self.env.iter().map(|(name, value)| (name, value)));
-        if let Some(prepare) = &self.prepare {
-            prepare(&mut command);
         }
         let (mut child, mut output) =
             Family::default().spawn_merged(command).map_err(|source| Error::Start { dir: self.dir.clone(), source })?;
@@ -189,8 +194,13 @@ fn is_about_the_command(error: &io::Error) -> bool {
 struct JunitPath(PathBuf);
 
 impl JunitPath {
-    fn new() -> Self {
-        Self(std::env::temp_dir().join(format!("aidd-junit-{:016x}.xml", RandomState::new().hash_one(()))))
+    /// In the command's own temporary folder, if the sandbox gave it one: it may be unable to write to the usual one.
+    fn new(command: &Command) -> Self {
+        let own = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "TMPDIR"));
+        Self(
+            own.map_or_else(std::env::temp_dir, PathBuf::from)
+                .join(format!("aidd-junit-{:016x}.xml", RandomState::new().hash_one(()))),
+        )
     }
 }
 

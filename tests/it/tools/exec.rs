@@ -87,3 +87,20 @@ fn context_and_the_list_of_skills_reach_the_model() {
     assert!(["Indent with tabs.", "Be brief.", "ship: Releasing"].iter().all(|text| request.contains(text)));
     assert!(!request.contains("Tag it first."));
 }
+
+#[test]
+fn a_misspelt_deny_list_stops_exec() {
+    let (world, model) = (World::new(), Model::replies([Reply::text("Done.")]));
+    world.write(".aidd/config.toml", "denny = ['bash']");
+    Ran::of(exec(&world, &["--yes"]).envs(model.env())).exits(2).says("did you mean `deny`");
+}
+
+#[test]
+fn the_loops_checks_get_no_secrets_and_can_write_their_report() {
+    let world = World::new();
+    let verify = r#"test -f made && test -z "$OPENAI_API_KEY" && echo '<testsuite/>' > "$AIDD_JUNIT""#;
+    world.add_feature(json!({"id": "a", "title": "A", "verify": verify}));
+    world.commit();
+    converse(&mut world.aidd(&["--provider", "openai", "--model", "m", "--isolate"]), &[bash("touch made")]);
+    assert_eq!(world.feature("a")["status"], "verified");
+}
