@@ -13,6 +13,7 @@ use crate::config::secrets::Secrets;
 use crate::config::{Home, Layers, assets};
 use crate::engine::Store;
 use crate::event::Events;
+use crate::llm::catalog::Catalog;
 use crate::llm::{self, Client, Effort, Prices, Trace};
 use crate::policy::Mode;
 
@@ -66,6 +67,14 @@ impl Models {
             _ => Error::usage(error),
         })?;
         Ok(Client::new(endpoint, self.options.clone(), self.prices.clone()))
+    }
+
+    /// What the provider that would be asked for `model` has on offer.
+    pub async fn catalog(&self, model: Option<&str>) -> Result<Catalog, Error> {
+        let provider =
+            self.provider(model).ok_or_else(|| Error::new(exit::NO_ASSISTANT, providers::Error::NoProvider))?;
+        let server = self.providers.server(provider, self.choice.base_url.as_deref()).map_err(Error::usage)?;
+        Ok(Catalog::ask(server, &self.providers, &self.prices).await)
     }
 
     /// The name of the provider that would be asked for `model`.

@@ -8,6 +8,7 @@ mod error;
 mod exec;
 pub mod logs;
 mod manual;
+mod models;
 mod run;
 mod serve;
 mod settings;
@@ -42,6 +43,8 @@ enum Command {
     Completions(completions::Arguments),
     /// Print the man page
     Man(manual::Arguments),
+    /// List a provider's models, with their tiers and prices
+    Models(models::Arguments),
     /// Follow and steer the project's runs in a browser
     Serve(serve::Arguments),
 }
@@ -64,6 +67,7 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
         Some(Command::Logs(arguments)) => logs::run(arguments),
         Some(Command::Completions(arguments)) => completions::run(arguments, Arguments::command()),
         Some(Command::Man(arguments)) => manual::run(arguments, Arguments::command()),
+        Some(Command::Models(arguments)) => models::run(arguments).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
         None => arguments.main.run().await,
     }

@@ -11,10 +11,10 @@ use super::credentials::{self, Key};
 use super::secrets::is_secret_name;
 use super::{Home, Layer};
 
-const TIERS: [&str; 3] = ["small", "mid", "big"];
+pub const TIERS: [&str; 3] = ["small", "mid", "big"];
 
 /// The providers that are chosen for having a key, in order of preference.
-const HOSTED: [&str; 3] = ["anthropic", "openai", "openrouter"];
+pub const HOSTED: [&str; 3] = ["anthropic", "openai", "openrouter"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -55,7 +55,7 @@ pub struct Settings {
     protocol: Option<Protocol>,
     base_url: Option<String>,
     api_key_env: Option<String>,
-    model: Option<String>,
+    pub model: Option<String>,
     models: Tiers,
     pub fallback_model: Option<String>,
     pub context_window: Option<NonZeroU64>,
@@ -141,9 +141,20 @@ pub struct Endpoint {
     pub key: Option<Key>,
     /// The variable in which a key is looked for.
     pub key_variable: Option<String>,
+    /// Whether the server is known to refuse requests without a key.
+    pub needs_key: bool,
     /// An id, never a tier. The same goes for the fallback model in `settings`.
     pub model: String,
     pub settings: Settings,
+}
+
+impl Endpoint {
+    pub fn check_key(&self) -> Result<(), Error> {
+        match (self.needs_key, &self.key, self.key_variable.clone()) {
+            (true, None, Some(variable)) => Err(Error::NoKey { provider: self.provider.clone(), variable }),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -224,6 +235,16 @@ impl Providers {
     }
 
     fn endpoint(&self, provider: String, url_flag: Option<&str>, model: Option<&str>) -> Result<Endpoint, Error> {
+        let mut endpoint = self.server(provider, url_flag)?;
+        endpoint.check_key()?;
+        let Endpoint { provider, model: id, settings, .. } = &mut endpoint;
+        *id = self.model_id(provider, model.or(settings.model.as_deref()).unwrap_or("mid"))?;
+        settings.fallback_model = settings.fallback_model.as_ref().map(|id| self.model_id(provider, id)).transpose()?;
+        Ok(endpoint)
+    }
+
+    /// An endpoint that has no model yet, and may lack its key.
+    pub fn server(&self, provider: String, url_flag: Option<&str>) -> Result<Endpoint, Error> {
         let preset = preset(&provider);
         let mut settings = match self.configured.get(&provider) {
             Some(settings) => settings.clone(),
@@ -245,18 +266,12 @@ impl Providers {
         let key =
             self.key_in_environment(&provider).or_else(|| self.stored.get(&provider).filter(|_| is_at(usual)).cloned());
         let key_variable = self.key_variables(&provider).first().map(|&name| name.to_owned());
-        if let (None, Some(variable)) = (&key, &key_variable)
-            && (is_official || settings.api_key_env.is_some())
-        {
-            return Err(Error::NoKey { provider, variable: variable.clone() });
-        }
+        let needs_key = key_variable.is_some() && (is_official || settings.api_key_env.is_some());
         settings.bearer |= key.as_ref().is_some_and(|key| key.source == "ANTHROPIC_AUTH_TOKEN");
 
         let by_address = if is_official { Protocol::Responses } else { Protocol::Chat };
         let protocol = settings.protocol.or(preset.and_then(|preset| preset.protocol)).unwrap_or(by_address);
-        let model = self.model_id(&provider, model.or(settings.model.as_deref()).unwrap_or("mid"))?;
-        settings.fallback_model = settings.fallback_model.map(|model| self.model_id(&provider, &model)).transpose()?;
-        Ok(Endpoint { provider, protocol, base_url, key, key_variable, model, settings })
+        Ok(Endpoint { provider, protocol, base_url, key, key_variable, needs_key, model: String::new(), settings })
     }
 
     /// The maker of `model` if it is usable, else the first hosted provider that is, else the user's only one.

@@ -20,6 +20,7 @@ use crate::event::{Cost, Tokens};
 
 const RETRIES: u32 = 5;
 const IDLE_SECONDS: u64 = 300;
+const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A longer wait is left to the caller, who may have something better to do.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -122,7 +123,7 @@ impl Client {
         watch: Watch<'_>,
         advice: &mut Advice,
     ) -> Result<Answer, Fault> {
-        let (url, headers) = (self.url(), self.headers(head).map_err(Fault::Other)?);
+        let (url, headers) = (self.url(self.protocol().path()), self.headers(head).map_err(Fault::Other)?);
         let http = self.http(&url).map_err(Fault::Other)?;
         let record = |kind: &str, text: &str| {
             if let Some(trace) = &self.options.trace {
@@ -130,10 +131,7 @@ impl Client {
             }
         };
         record("request", &body);
-        let response = http.post(url).headers(headers).body(body).send().await.map_err(|error| {
-            let server = self.endpoint.base_url.origin().ascii_serialization();
-            Fault::outage(format!("cannot reach {server}: {}", http::cause(&error.without_url())))
-        })?;
+        let response = self.send(http.post(url).headers(headers).body(body)).await?;
         *advice = Advice::of(response.headers());
 
         let meter = Meter::new(self.id(), &self.prices, history, watch);
@@ -153,6 +151,31 @@ impl Client {
         let native = decoded.native.iter().filter_map(|entry| to_raw_value(entry).ok()).collect();
         let turn = Turn { text: decoded.text, calls: decoded.calls, origin: self.origin(), native };
         Ok(Answer { turn, stop: decoded.stop, context: tokens.total() })
+    }
+
+    /// Asks the server for something other than an answer, once. It posts `body`, if there is one.
+    pub async fn fetch(&mut self, path: &str, query: &[(&str, &str)], body: Option<Value>) -> Result<Value, Error> {
+        let mut url = self.url(path);
+        query.iter().for_each(|(name, value)| _ = url.query_pairs_mut().append_pair(name, value));
+        let http = self.http(&url)?;
+        let request = body.map_or_else(|| http.get(url.clone()), |body| http.post(url.clone()).json(&body));
+        let request = request.headers(self.headers(&Value::Null)?).timeout(FETCH_TIMEOUT);
+        let error = match async { http::read_json(self.send(request).await?, &|_, _| {}).await }.await {
+            Ok(json) => return Ok(json),
+            Err(Fault::Stated(complaint)) if complaint.is_unknown_path() => {
+                Error::Rejected(format!("{} does not serve {}", self.provider(), url.path()))
+            }
+            Err(Fault::Stated(complaint)) => complaint.classify(self.provider(), &self.key_remedy()),
+            Err(Fault::Other(error)) => error,
+        };
+        Err(error.map_text(|text| self.without_key(text)))
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response, Fault> {
+        request.send().await.map_err(|error| {
+            let server = self.endpoint.base_url.origin().ascii_serialization();
+            Fault::outage(format!("cannot reach {server}: {}", http::cause(&error.without_url())))
+        })
     }
 
     fn protocol(&self) -> &'static dyn Protocol {
@@ -198,10 +221,10 @@ impl Client {
     }
 
     /// Anthropic's base URLs stop before `/v1` and OpenAI's after it. People mix the two up, so both work.
-    fn url(&self) -> Url {
+    fn url(&self, path: &str) -> Url {
         let mut url = self.endpoint.base_url.clone();
-        let path = self.protocol().path();
-        let base = url.path().trim_end_matches('/').trim_end_matches(path).trim_end_matches('/').to_owned();
+        let base =
+            url.path().trim_end_matches('/').trim_end_matches(self.protocol().path()).trim_end_matches('/').to_owned();
         let is_messages = self.endpoint.protocol == providers::Protocol::Messages;
         let version = if base.is_empty() || is_messages && !base.ends_with("/v1") { "/v1" } else { "" };
         url.set_path(&format!("{base}{version}/{path}"));

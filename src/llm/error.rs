@@ -92,6 +92,10 @@ impl Complaint {
         matches!(self.status, Some(400 | 422)) && self.wording.contains(word)
     }
 
+    pub fn is_unknown_path(&self) -> bool {
+        matches!(self.status, Some(404 | 405 | 501))
+    }
+
     /// `key_remedy` says how to put a bad key right.
     pub fn classify(&self, provider: &str, key_remedy: &str) -> Error {
         let has = |signs: &[&str]| signs.iter().any(|sign| self.wording.contains(sign));

@@ -85,18 +85,22 @@ pub(super) async fn read(
     record("status", status.as_str());
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
     let is_whole = !status.is_success() || kind.contains("json") || kind.contains("html");
-    let chunks = bounded(response.bytes_stream().map_err(|error| io::Error::other(cause(&error))));
     if !is_whole {
-        return read_events(chunks, decoder, watch, record).await;
+        return read_events(chunks(response), decoder, watch, record).await;
     }
-    let body = chunks.try_collect::<Vec<Bytes>>().await.map_err(|error| broken(&error))?.concat();
+    decoder.whole(read_json(response, record).await?, watch)
+}
+
+pub(super) async fn read_json(response: Response, record: Record<'_>) -> Result<Value, Fault> {
+    let status = response.status();
+    let body = chunks(response).try_collect::<Vec<Bytes>>().await.map_err(|error| broken(&error))?.concat();
     let body = String::from_utf8_lossy(&body);
     record("body", &body);
     match serde_json::from_str::<Value>(&body) {
         json if !status.is_success() => {
             Err(Fault::Stated(Complaint::new(Some(status.as_u16()), &json.unwrap_or_else(|_| body.into()))))
         }
-        Ok(json) => decoder.whole(unless_error(json)?, watch),
+        Ok(json) => unless_error(json),
         Err(_) => Err(Fault::outage("the response is not JSON; check the base URL")),
     }
 }
@@ -135,9 +139,9 @@ fn unless_error(json: Value) -> Result<Value, Fault> {
     if is_error { Err(Fault::in_stream(&json)) } else { Ok(json) }
 }
 
-fn bounded(chunks: impl Stream<Item = io::Result<Bytes>>) -> impl Stream<Item = io::Result<Bytes>> {
+fn chunks(response: Response) -> impl Stream<Item = io::Result<Bytes>> {
     let mut total = 0;
-    chunks.map(move |chunk| {
+    response.bytes_stream().map_err(|error| io::Error::other(cause(&error))).map(move |chunk| {
         total += chunk.as_ref().map_or(0, Bytes::len);
         if total > LARGEST_RESPONSE { Err(io::ErrorKind::FileTooLarge.into()) } else { chunk }
     })

@@ -1,5 +1,6 @@
 //! Talks to models: one file per protocol, one client over them all, and what their tokens cost.
 
+pub mod catalog;
 mod chat;
 mod client;
 mod error;

@@ -10,8 +10,12 @@ use crate::event::{Basis, Cost, Tokens};
 
 type Table = HashMap<String, Listing>;
 
-static EMBEDDED: LazyLock<Table> =
-    LazyLock::new(|| normalised(toml::from_str(include_str!("prices.toml")).expect("the embedded prices are valid")));
+static EMBEDDED: LazyLock<Table> = LazyLock::new(|| normalised(embedded()));
+
+/// The embedded list, under the ids that providers use.
+pub(super) fn embedded() -> Table {
+    toml::from_str(include_str!("prices.toml")).expect("the embedded prices are valid")
+}
 
 /// One model's line in the price list.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -6,6 +6,7 @@ pub mod notify;
 pub mod preview;
 pub mod web;
 
+mod columns;
 mod console;
 mod live;
 mod output;
@@ -13,6 +14,7 @@ pub mod render;
 mod scrub;
 mod transcript;
 
+pub use columns::columns;
 pub use console::{defuse, print_json};
 pub use output::{Options, Output};
 pub use scrub::scrub;

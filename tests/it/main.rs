@@ -4,6 +4,7 @@ mod backends;
 mod backlog;
 mod driver;
 mod engine;
+mod models;
 mod output;
 mod real_clis;
 mod real_llama;

@@ -4,6 +4,7 @@
 
 pub mod example;
 pub mod model;
+pub mod site;
 
 use std::fs;
 use std::path::{Path, PathBuf};
