@@ -258,7 +258,7 @@ impl Acp {
 
 fn failure(error: &Value, talk: &Conversation) -> Failure {
     let needs_login = error["code"] == AUTH_REQUIRED || error["data"]["errorName"] == "ProviderAuthError";
-    let status = if needs_login { Some(401) } else { gemini::status(error) };
+    let status = if needs_login { Some(401) } else { gemini::status(error, talk) };
     let message = format!("{} {}", text(&error["message"]), text(&error["data"]["details"]));
     talk.classify(status, &error_body(&message))
 }

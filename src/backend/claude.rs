@@ -67,7 +67,8 @@ impl Protocol for Claude {
             }
             "system" if message["subtype"] == "api_retry" => {
                 let kind = text(&message["error"]);
-                let failure = failure(kind, message["error_status"].as_u64(), kind, talk);
+                let cause = if kind == "unknown" { "the request failed" } else { kind };
+                let failure = failure(kind, message["error_status"].as_u64(), cause, talk);
                 let pause = message["retry_delay_ms"].as_f64().map(|millis| Duration::from_millis(millis as u64));
                 talk.retrying(failure, pause);
             }

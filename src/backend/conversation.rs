@@ -243,6 +243,10 @@ impl<'a> Conversation<'a> {
         self.trouble = Some(failure);
     }
 
+    pub fn is_retrying(&self) -> bool {
+        self.trouble.is_some()
+    }
+
     /// What a provider's error means. `error` is its body, or its message. Without a `status`, no outage is assumed.
     pub fn classify(&self, status: Option<u64>, error: &Value) -> Failure {
         let status = status.filter(|status| (300..600).contains(status)).map(|status| status as u16);

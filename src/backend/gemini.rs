@@ -31,12 +31,14 @@ pub fn took_retry(thought: &Value, talk: &mut Conversation) -> bool {
     true
 }
 
-/// A failed turn's HTTP status. Gemini CLI gives it as the code, but says 500 for an unknown model or a spent quota.
-pub fn status(error: &Value) -> Option<u64> {
+/// A failed turn's HTTP status. Gemini CLI gives it as the code, but says 500 wherever it has lost the status.
+pub fn status(error: &Value, talk: &Conversation) -> Option<u64> {
     let message = text(&error["message"]).to_lowercase();
     match error["code"].as_u64()? {
         500 if message.contains("not found") => Some(404),
         500 if message.contains("quota") || message.contains("exhausted") => Some(429),
+        // A server's own 500 would have been retried.
+        500 if !talk.is_retrying() => None,
         code => Some(code),
     }
 }

@@ -111,6 +111,11 @@ impl Feed {
                 log(talk);
                 retrying(&about["status"], talk);
             }
+            // Kilo waits for the network without trying again.
+            "session.status" if about["status"]["type"] == "offline" => {
+                log(talk);
+                talk.retrying(Failure::Outage(text(&about["status"]["message"]).to_owned()), None);
+            }
             "session.error" if is_main => {
                 log(talk);
                 self.error = failure(&about["error"], talk);

@@ -35,6 +35,8 @@ async fn errors_are_classified_though_the_cli_exits_0() {
     }
     assert_fails(Cli::Gemini, "fail 500 'models/x is not found'", "Permanent").await;
     assert_fails(Cli::Gemini, "fail 500 'You have exhausted your daily quota'", "Limited").await;
+    assert_fails(Cli::Gemini, "retry 500 1; fail 500 Broken", "Outage").await;
+    assert_fails(Cli::Gemini, "fail 500 Broken", "Provider").await;
     assert_fails(Cli::Opencode, "fail -32000 'Authentication required'", "Permanent").await;
     assert_fails(Cli::Opencode, "fail -32603 'Internal error'", "Provider").await;
     assert_fails(Cli::Opencode, "say Half; finish max_tokens", "Provider").await;

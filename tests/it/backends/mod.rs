@@ -1,5 +1,6 @@
 //! The supervisor and the backends, with shell scripts for agents.
 
+mod binary;
 mod failures;
 mod protocols;
 mod supervision;
