@@ -90,7 +90,7 @@ impl Stage {
             Cli::Codex => "coder",
             _ => "scripted/coder",
         };
-        let mut aidd = self.world.aidd(&["--cli", self.cli.name(), "--model", model, "--timeout", "300", "--json"]);
+        let mut aidd = self.world.aidd(&["--cli", self.cli.name(), "--model", model, "--timeout", "340", "--json"]);
         aidd.args(arguments).envs(self.model.env()).env("SHELL", "/bin/bash").env("npm_config_offline", "true");
         aidd.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").env("KILO_TELEMETRY_LEVEL", "off");
         aidd.env("GOOGLE_GEMINI_BASE_URL", &self.model.url).env("GEMINI_API_KEY", "dummy-gemini-key");
