@@ -9,6 +9,7 @@ use super::engine::{EngineFlags, provider_is_configured};
 use super::settings::Settings;
 use super::{Error, exit};
 use crate::backend::{self, Backend, Cli};
+use crate::config::providers::{self, Providers};
 use crate::config::{Home, Layers};
 use crate::driver::{Agent, Agents, Confine};
 use crate::event::Events;
@@ -26,8 +27,14 @@ pub struct Hiring<'a> {
 
 impl Hiring<'_> {
     pub fn agents(&self) -> Result<Agents, Error> {
-        let settings = self.settings.clone();
+        let mut settings = self.settings.clone();
         let first = self.first_choice()?;
+        let Settings { model, init_model, code_model, escalate_model, .. } = &mut settings;
+        for model in [model, init_model, code_model, escalate_model] {
+            *model = self.model_for(first, model.as_deref())?;
+        }
+        settings.review_model =
+            self.model_for(settings.review_cli.unwrap_or(first), settings.review_model.as_deref())?;
         let own_review_model =
             settings.review_model.clone().filter(|_| settings.review_cli.is_none_or(|cli| cli == first));
         let mut wanted = vec![
@@ -45,8 +52,9 @@ impl Hiring<'_> {
         {
             let (cli, model) = entry.split_once(':').map_or((entry, None), |(cli, model)| (cli, Some(model)));
             let unknown = |_| Error::usage(format!("--fallback: `{cli}` is not an agent; see --cli in `aidd --help`"));
-            let backend = self.backend(Cli::from_str(cli, true).map_err(unknown)?, &[model], &mut agents.confine)?;
-            agents.line.push(Agent { backend, model: model.map(str::to_owned) });
+            let cli = Cli::from_str(cli, true).map_err(unknown)?;
+            let model = self.model_for(cli, model)?;
+            agents.line.push(Agent { backend: self.backend(cli, &[model.as_deref()], &mut agents.confine)?, model });
         }
         if let Some(cli) = settings.review_cli.filter(|&cli| cli != first) {
             // A reviewer's edits are discarded, so no check ever runs its code.
@@ -78,6 +86,20 @@ impl Hiring<'_> {
                 Error::new(exit::NO_ASSISTANT, format!("no coding agent is available; {remedy}"))
             })?,
         })
+    }
+
+    /// `model` as `cli` knows it, if it is a tier. The built-in agent and a user's command take tiers as they are.
+    fn model_for(&self, cli: Cli, model: Option<&str>) -> Result<Option<String>, Error> {
+        let Some(tier) = model.filter(|model| providers::is_tier(model)) else { return Ok(model.map(str::to_owned)) };
+        let providers = Providers::load(self.home, &self.layers.user).map_err(Error::usage)?;
+        let id = match cli {
+            Cli::Builtin | Cli::Command => Ok(tier.to_owned()),
+            Cli::ClaudeCode => providers.model_id("anthropic", tier),
+            Cli::Codex => providers.model_id("openai", tier),
+            Cli::Gemini => providers.model_id("gemini", tier),
+            Cli::Opencode | Cli::Kilocode => providers.prefixed_model_id(tier),
+        };
+        id.map(Some).map_err(Error::usage)
     }
 
     fn backend(

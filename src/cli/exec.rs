@@ -4,15 +4,17 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use tokio::signal::unix::{SignalKind, signal};
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::{EngineFlags, prompt, sections};
-use super::settings::Settings;
+use super::run::on_signals;
+use super::settings::{Settings, Span};
 use super::{Error, exit};
+use crate::backend::Cli;
 use crate::config::{Home, Layers};
 use crate::engine::{self, Conversation, Engine, Parts, Store};
-use crate::event::{Event, Events, Summary, Usage};
+use crate::event::{Event, Events, Summary};
 use crate::llm::{self, Model};
 use crate::tools::Toolbox;
 use crate::{files, ui};
@@ -27,7 +29,7 @@ pub struct Exec {
     #[arg(long, visible_alias = "root", value_name = "DIR", default_value = ".")]
     project_dir: PathBuf,
     /// A model's id, or small, mid or big [default: mid]
-    #[arg(long)]
+    #[arg(long, env = "AIDD_MODEL")]
     model: Option<String>,
     /// Print events as JSON lines instead of the answer
     #[arg(long)]
@@ -45,11 +47,14 @@ pub struct Exec {
     #[arg(long)]
     no_tools: bool,
     /// Stop once this many dollars are spent
-    #[arg(long, value_name = "DOLLARS")]
+    #[arg(long, env = "AIDD_MAX_COST", value_name = "DOLLARS")]
     max_cost: Option<f64>,
     /// Stop once this many tokens are used
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, env = "AIDD_MAX_TOKENS", value_name = "N")]
     max_tokens: Option<u64>,
+    /// Stop after this long: seconds, or such as 90m
+    #[arg(long, env = "AIDD_MAX_TIME", value_name = "TIME")]
+    max_time: Option<Span>,
     #[command(flatten)]
     engine: EngineFlags,
 }
@@ -64,11 +69,19 @@ impl Exec {
             return self.list(&Store::of(&project));
         }
         let text = self.text()?;
+        let home = Home::from_env()?;
+        let layers = Layers::read(&home, &project).map_err(Error::usage)?;
+        let Self { max_cost, max_tokens, max_time, .. } = self;
+        let flags = Settings { cli: Some(Cli::Builtin), max_cost, max_tokens, max_time, ..Settings::default() };
+        let (settings, warnings) = flags.over(&layers)?;
+
         let view = ui::exec::View::new(self.json, !self.engine.no_stream);
-        let (stop, over_limit) = (CancellationToken::new(), CancellationToken::new());
-        let events = self.limited(&view.events(), &stop, &over_limit);
-        let mut engine = self.open(&project, &events).await?;
-        cancel_on_signals(&stop)?;
+        let signalled = on_signals(&view.events())?;
+        let stop = signalled.soft.child_token();
+        let events = limited(&view.events(), &settings, &stop);
+        warnings.into_iter().for_each(|warning| events.warn(warning));
+        let opening = signalled.soft.run_until_cancelled(self.open(&home, &layers, &settings, &project, &events));
+        let mut engine = opening.await.ok_or_else(|| Error::new(exit::TIMEOUT, "interrupted"))??;
 
         let id = engine.conversation().id().to_owned();
         events.emit(Event::RunStarted {
@@ -79,12 +92,12 @@ impl Exec {
         events.emit(Event::Prompt { text: text.clone() });
         let reply = engine.prompt(text.into(), &stop).await;
         let usage = engine.usage();
-        engine.close().await;
+        signalled.hard.run_until_cancelled(engine.close()).await;
 
         let go_on = format!("go on with `aidd exec --resume {id}`");
         let (exit_code, reason) = match &reply {
             Ok(_) => (exit::OK, "Finished.".to_owned()),
-            Err(engine::Error::Interrupted) if over_limit.is_cancelled() => {
+            Err(engine::Error::Interrupted) if !signalled.soft.is_cancelled() => {
                 events.warn(format!("Stopped at the limit; {go_on}."));
                 (exit::OK, "Stopped at the limit.".to_owned())
             }
@@ -124,32 +137,31 @@ impl Exec {
     }
 
     /// Writes nothing until every argument has been found good.
-    async fn open(&self, project: &Path, events: &Events) -> Result<Engine, Error> {
-        let home = Home::from_env()?;
-        let layers = Layers::read(&home, project).map_err(Error::usage)?;
-        Settings::check_keys(&layers)?.into_iter().for_each(|warning| events.warn(warning));
-        let models = self.engine.models(&home, &layers, project, events)?;
+    async fn open(
+        &self,
+        home: &Home,
+        layers: &Layers,
+        settings: &Settings,
+        project: &Path,
+        events: &Events,
+    ) -> Result<Engine, Error> {
+        let models = self.engine.models(home, layers, project, events)?;
         let store = Store::of(project);
         let resumed = self.resumed(&store).map_err(Error::usage)?;
         // A file in the project may choose the model, but never the server.
         let last = resumed.as_ref().and_then(Conversation::model);
         let last = last.filter(|(provider, model)| models.provider(Some(model)).is_some_and(|now| now == *provider));
-        let model = models.connect(self.model.as_deref().or(last.map(|(_, model)| model)))?;
-        match self.max_cost {
-            Some(dollars) if dollars.is_nan() || dollars <= 0.0 => {
-                return Err(Error::usage("--max-cost must be above 0"));
-            }
-            Some(_) if !model.is_priced() => {
-                let (id, file) = (model.id(), home.config.join("prices.toml"));
-                let remedy = format!("add it to {}, or use --max-tokens", file.display());
-                return Err(Error::usage(format!("--max-cost needs the price of {id}; {remedy}")));
-            }
-            _ => {}
+        let named = self.model.as_deref().or(last.map(|(_, model)| model)).or(settings.model.as_deref());
+        let model = models.connect(named)?;
+        if settings.max_cost.is_some() && !model.is_priced() {
+            let (id, file) = (model.id(), home.config.join("prices.toml"));
+            let remedy = format!("add it to {}, or use --max-tokens", file.display());
+            return Err(Error::usage(format!("--max-cost needs the price of {id}; {remedy}")));
         }
-        let tools = (!self.no_tools).then(|| self.engine.tools.options(&layers, &home, project, events)).transpose()?;
-        let base = prompt(&home, if self.no_tools { "chat" } else { "system" })?;
-        let system = sections([base, self.engine.tools.context(&home, project, events), self.notes(project, events)]);
-        let summary_system = prompt(&home, "summary")?;
+        let tools = (!self.no_tools).then(|| self.engine.tools.options(layers, home, project, events)).transpose()?;
+        let base = prompt(home, if self.no_tools { "chat" } else { "system" })?;
+        let system = sections([base, self.engine.tools.context(home, project, events), self.notes(project, events)]);
+        let summary_system = prompt(home, "summary")?;
         let conversation = resumed.map_or_else(|| store.create(), Ok).unwrap_or_else(|error| {
             events.warn(format!("This conversation will not be saved: {error}"));
             Conversation::default()
@@ -185,18 +197,6 @@ impl Exec {
         notes.map(|notes| format!("{heading}\n\n{}", files::tail(&notes, LONGEST_NOTES))).unwrap_or_default()
     }
 
-    /// Cancels both tokens when a limit is reached.
-    fn limited(&self, events: &Events, stop: &CancellationToken, over_limit: &CancellationToken) -> Events {
-        let (Self { max_cost, max_tokens, .. }, tokens) = (self, [over_limit.clone(), stop.clone()]);
-        let (max_cost, max_tokens) = (max_cost.unwrap_or(f64::INFINITY), max_tokens.unwrap_or(u64::MAX));
-        let is_over = move |usage: &Usage| usage.cost.dollars >= max_cost || usage.tokens.total() >= max_tokens;
-        events.tap(move |event| {
-            if matches!(event, Event::Usage(usage) if is_over(usage)) {
-                tokens.iter().for_each(CancellationToken::cancel);
-            }
-        })
-    }
-
     fn list(&self, store: &Store) -> Result<u8, Error> {
         let line = |listed: &engine::Listed| match self.json {
             true => format!("{}\n", serde_json::json!(listed)),
@@ -216,13 +216,17 @@ fn read_stdin() -> Result<String, Error> {
     files::decode(Path::new("the prompt"), &bytes).map_err(Error::usage)
 }
 
-fn cancel_on_signals(stop: &CancellationToken) -> io::Result<()> {
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            stop.cancel();
-        });
+/// Cancels `stop` when a limit is reached.
+fn limited(events: &Events, settings: &Settings, stop: &CancellationToken) -> Events {
+    if let Some(Span(time)) = settings.max_time {
+        let stop = stop.clone();
+        tokio::spawn(tokio::time::sleep(time).map(move |()| stop.cancel()));
     }
-    Ok(())
+    let (dollars, tokens) = (settings.max_cost.unwrap_or(f64::INFINITY), settings.max_tokens.unwrap_or(u64::MAX));
+    let stop = stop.clone();
+    events.tap(move |event| {
+        if matches!(event, Event::Usage(used) if used.cost.dollars >= dollars || used.tokens.total() >= tokens) {
+            stop.cancel();
+        }
+    })
 }

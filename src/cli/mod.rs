@@ -3,6 +3,7 @@
 mod agents;
 pub mod backlog;
 mod completions;
+mod demo;
 pub mod engine;
 mod error;
 mod exec;
@@ -35,6 +36,8 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Watch a scripted model build a small program; needs no key or network
+    Demo(demo::Demo),
     /// Run the built-in agent once
     Exec(Box<exec::Exec>),
     /// Show the transcript of an iteration, or the debug log
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
+        Some(Command::Demo(demo)) => demo.run().await,
         Some(Command::Exec(exec)) => exec.run().await,
         Some(Command::Logs(arguments)) => logs::run(arguments),
         Some(Command::Completions(arguments)) => completions::run(arguments, Arguments::command()),

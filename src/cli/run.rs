@@ -290,7 +290,7 @@ fn shared_directories(settings: &Settings, home: &Home) -> Result<Option<Shared>
 }
 
 /// The first signal ends agents cleanly, and the second kills them.
-fn on_signals(events: &Events) -> Result<Cancel, Error> {
+pub fn on_signals(events: &Events) -> Result<Cancel, Error> {
     let (cancel, events) = (Cancel::default(), events.clone());
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     // Under `nohup`, a closed terminal is no reason to stop.

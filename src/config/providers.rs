@@ -23,6 +23,8 @@ pub enum Error {
          server with --provider ollama, --provider llama.cpp or --base-url URL"
     )]
     NoProvider,
+    #[error("`{0}` could be any provider's model; name it as PROVIDER/ID, or set `provider` in your config.toml")]
+    TierOfNobody(String),
     #[error("there is no provider `{name}`; choose one of {known}, or add [providers.{name}] to your config.toml")]
     Unknown { name: String, known: String },
     #[error("provider `{0}` has no address; pass --base-url, or set base_url in [providers.{0}] of your config.toml")]
@@ -225,13 +227,19 @@ impl Providers {
 
     /// The id of `model` at `provider`: itself, unless it is a tier.
     pub fn model_id(&self, provider: &str, model: &str) -> Result<String, Error> {
-        let Some(tier) = TIERS.iter().position(|tier| model.eq_ignore_ascii_case(tier)) else {
+        let Some(tier) = tier_of(model) else {
             return Ok(model.to_owned());
         };
         let own = self.configured.get(provider).map(|settings| &settings.models);
         let own = own.and_then(|models| [&models.small, &models.mid, &models.big][tier].as_deref());
         let id = own.or_else(|| Some(preset(provider)?.tiers?[tier])).map(String::from);
         id.ok_or_else(|| Error::NoModel { provider: provider.into(), tier: TIERS[tier].into() })
+    }
+
+    /// `PROVIDER/ID`, for a tier of the provider that is used when none is named.
+    pub fn prefixed_model_id(&self, tier: &str) -> Result<String, Error> {
+        let (provider, _) = self.provider(&Choice::default(), None).ok_or_else(|| Error::TierOfNobody(tier.into()))?;
+        Ok(format!("{provider}/{}", self.model_id(&provider, tier)?))
     }
 
     fn endpoint(&self, provider: String, url_flag: Option<&str>, model: Option<&str>) -> Result<Endpoint, Error> {
@@ -311,6 +319,14 @@ impl Providers {
         let own = self.configured.keys().map(String::as_str).filter(|name| preset(name).is_none());
         PRESETS.iter().map(|preset| preset.name).chain(own).collect()
     }
+}
+
+pub fn is_tier(model: &str) -> bool {
+    tier_of(model).is_some()
+}
+
+fn tier_of(model: &str) -> Option<usize> {
+    TIERS.iter().position(|tier| model.eq_ignore_ascii_case(tier))
 }
 
 fn preset(name: &str) -> Option<&'static Preset> {

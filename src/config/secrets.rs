@@ -33,6 +33,7 @@ pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     finder: Option<AhoCorasick>,
+    patterns: Vec<String>,
     masks: Vec<String>,
 }
 
@@ -55,7 +56,7 @@ impl Secrets {
             }
         }
         let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns).ok();
-        Self { finder: (!patterns.is_empty()).then(build).flatten(), masks }
+        Self { finder: (!patterns.is_empty()).then(build).flatten(), patterns, masks }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,6 +68,13 @@ impl Secrets {
             Some(finder) if finder.is_match(text) => finder.replace_all(text, &self.masks).into(),
             _ => text.into(),
         }
+    }
+
+    /// Whether more of a streamed `text` could turn its end into a secret.
+    pub fn may_be_starting(&self, text: &str) -> bool {
+        let starts =
+            |secret: &String| (1..secret.len()).any(|end| text.as_bytes().ends_with(&secret.as_bytes()[..end]));
+        self.patterns.iter().any(starts)
     }
 
     pub fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {

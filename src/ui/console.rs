@@ -130,9 +130,13 @@ fn split_hashes(text: String, hashes: &str) -> String {
 
 /// Prints a line of `--json`.
 pub fn print_json(record: &Record) {
-    if !matches!(record.event, Event::Raw { .. } | Event::TextDelta { .. })
-        && let Ok(line) = serde_json::to_string(record)
-    {
+    if !matches!(record.event, Event::Raw { .. } | Event::TextDelta { .. }) {
+        write_json(record);
+    }
+}
+
+pub(super) fn write_json(record: &Record) {
+    if let Ok(line) = serde_json::to_string(record) {
         let _ = io::stdout().write_all((split_hashes(line, r"#\u0023") + "\n").as_bytes());
     }
 }

@@ -3,14 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde_json::Value;
-
+use super::console::write_json;
+use super::render::{Detail, render};
 use super::{defuse, scrub};
 use crate::config::secrets::Secrets;
-use crate::event::{Event, Events, Level, Record};
+use crate::event::{Event, Events, Record};
 use crate::plain::plain;
-
-const WIDTH: usize = 160;
 
 #[derive(Clone)]
 pub struct View(Arc<Mutex<Printer>>);
@@ -25,7 +23,9 @@ struct Printer {
     /// Whether any of the text in hand was shown live.
     shown: bool,
     /// Text that is the answer, unless a call follows.
-    held: String,
+    held: Vec<Record>,
+    /// Streamed text whose end may be the start of a secret.
+    unsure: String,
     conversation: String,
 }
 
@@ -37,14 +37,15 @@ impl View {
             secrets: Secrets::from_env(),
             mid_line: false,
             shown: false,
-            held: String::new(),
+            held: Vec::new(),
+            unsure: String::new(),
             conversation: String::new(),
         })))
     }
 
     pub fn events(&self) -> Events {
         let view = self.clone();
-        Events::new(move |record| view.printer().show(record))
+        Events::new(move |record| view.printer().take(record))
     }
 
     pub fn answer(&self, text: &str) -> io::Result<()> {
@@ -52,8 +53,8 @@ impl View {
         if printer.json || printer.shown {
             return Ok(());
         }
-        let text = if io::stdout().is_terminal() { plain(text) } else { text.into() };
         let text = printer.secrets.mask(text.trim_end());
+        let text = if io::stdout().is_terminal() { plain(&text) } else { text.as_ref().into() };
         match writeln!(io::stdout(), "{text}") {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,
@@ -66,59 +67,56 @@ impl View {
 }
 
 impl Printer {
+    fn take(&mut self, record: Record) {
+        let is_delta = matches!(record.event, Event::TextDelta { .. });
+        if let Event::TextDelta { text } = &record.event {
+            self.unsure.push_str(text);
+        }
+        let is_due = !is_delta || !self.secrets.may_be_starting(&self.unsure);
+        if is_due && !self.unsure.is_empty() {
+            let text = std::mem::take(&mut self.unsure);
+            self.show(Record { event: Event::TextDelta { text }, ..record });
+        }
+        if !is_delta {
+            self.show(record);
+        }
+    }
+
     fn show(&mut self, mut record: Record) {
         scrub(&mut record.event, &self.secrets);
         if self.json {
-            let line = serde_json::to_string(&record).expect("an event is plain data");
-            let _ = writeln!(io::stdout(), "{line}");
-            return;
+            return write_json(&record);
         }
-        match record.event {
-            Event::RunStarted { run, .. } => self.conversation = run,
+        match &record.event {
+            Event::RunStarted { run, .. } => self.conversation.clone_from(run),
             Event::TextDelta { text } if self.live => {
                 let _ = write!(io::stdout(), "{text}").and(io::stdout().flush());
                 (self.shown, self.mid_line) = (true, !text.ends_with('\n'));
             }
-            Event::Text { text } if !self.shown => self.held.push_str(&text),
-            Event::Thinking { text } => self.aside(&format!("thinking: {}", brief(&text))),
-            Event::ToolUse { name, input, .. } => {
-                let held = std::mem::take(&mut self.held);
+            Event::Text { .. } if !self.shown => self.held.push(record),
+            Event::ToolUse { .. } => {
                 self.shown = false;
-                if !held.is_empty() {
-                    self.aside(held.trim_end());
-                }
-                let subject =
-                    ["command", "pattern", "path"].iter().find_map(|field| input.get(field).and_then(Value::as_str));
-                self.aside(&format!("> {name} {}", brief(subject.unwrap_or(&input.to_string()))));
+                std::mem::take(&mut self.held).iter().chain([&record]).for_each(|record| self.aside(record));
             }
-            Event::ToolResult { output, is_error: true, .. } => self.aside(&format!("  failed: {}", brief(&output))),
-            Event::Notice { level: Level::Info, text } => self.aside(&text),
-            Event::Notice { text, .. } => self.aside(&format!("warning: {text}")),
+            Event::Thinking { .. } | Event::ToolResult { is_error: true, .. } | Event::Notice { .. } => {
+                self.aside(&record)
+            }
             Event::RunEnded(summary) if summary.usage.tokens.total() > 0 => {
-                let (tokens, cost) = (summary.usage.tokens, summary.usage.cost);
-                let (read, cached, written) = (tokens.total() - tokens.output, tokens.cache_read, tokens.output);
-                let saved = if self.conversation.is_empty() {
-                    String::new()
-                } else {
-                    format!("; conversation {}", self.conversation)
-                };
-                self.aside(&format!("{read} tokens in ({cached} cached), {written} out; {cost}{saved}"));
+                self.aside(&Record { event: Event::Usage(summary.usage), ..record });
+                if !self.conversation.is_empty() {
+                    let _ = writeln!(io::stderr(), "[CONVERSATION] {}", self.conversation);
+                }
             }
             _ => {}
         }
     }
 
-    fn aside(&mut self, text: &str) {
+    fn aside(&mut self, record: &Record) {
         if std::mem::take(&mut self.mid_line) {
             let _ = writeln!(io::stdout());
         }
-        let _ = io::stderr().write_all(format!("{}\n", defuse(text)).as_bytes());
+        for entry in render(record, Detail::Short) {
+            let _ = io::stderr().write_all((defuse(&entry.to_string()) + "\n").as_bytes());
+        }
     }
-}
-
-/// `text` on one short line.
-fn brief(text: &str) -> String {
-    let mut characters = text.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars);
-    let line: String = characters.by_ref().take(WIDTH).collect();
-    if characters.next().is_some() { line + "..." } else { line }
 }

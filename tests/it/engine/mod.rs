@@ -2,6 +2,8 @@
 
 mod compaction;
 mod conversations;
+mod demo;
+mod in_the_loop;
 mod providers;
 mod turns;
 

@@ -17,7 +17,7 @@ fn each_protocol_works_streamed_and_whole() {
             let model = Model::strict(in_order([bash("echo héllo > a"), both, bash("true"), Reply::text("All good.")]));
             let ran = exec(&world, &model, provider, &[flag, "--model", "m", "Go"]).exits(0);
             assert_eq!(ran.stdout, "All good.\n");
-            ran.says("> bash echo héllo > a").says("Looking.").says("400 tokens in").says("cost unknown");
+            ran.says("[TOOL USE] bash echo héllo > a").says("Looking.").says("[TOKENS] 400 in").says("cost unknown");
             let requests = model.requests();
             assert!(requests[0].raw.len() <= 7000, "{provider}: {} bytes", requests[0].raw.len());
             assert_eq!(requests[0].body["stream"], flag != "--no-stream");
@@ -79,7 +79,7 @@ fn reads_run_together_and_changes_wait_their_turn() {
 fn what_would_ask_is_denied() {
     let world = World::new();
     let model = Model::replies([bash("touch made"), Reply::text("I may not.")]);
-    Ran::of(world.aidd(&["exec", "Go"]).envs(model.env())).exits(0).says("failed:");
+    Ran::of(world.aidd(&["exec", "Go"]).envs(model.env())).exits(0).says("[TOOL ERROR]");
     assert!(!world.exists("made"));
 }
 
@@ -191,4 +191,27 @@ fn a_limit_stops_a_model_that_never_ends() {
     let model = Model::start(|_| bash("true"));
     exec(&world, &model, "openai", &["--max-tokens", "300", "Go"]).exits(0).says("Stopped at the limit");
     assert_eq!(model.requests().len(), 3);
+    exec(&world, &Model::replies([Reply::hang()]), "openai", &["--max-time", "0.1", "Go"]).exits(0).says("Stopped at");
+}
+
+#[test]
+fn the_config_files_apply_and_are_checked() {
+    let world = World::new();
+    let model = Model::replies([Reply::text("Hi.")]);
+    world.write(".aidd/config.toml", "model = 'big'");
+    exec(&world, &model, "anthropic", &["Go"]).exits(0);
+    assert_eq!(model.requests()[0].model(), "claude-opus-5-6");
+    configure(&world, "deni = ['bash']");
+    exec(&world, &model, "anthropic", &["Go"]).exits(2).says("did you mean `deny`");
+}
+
+#[test]
+fn a_secret_split_between_pieces_is_masked() {
+    let model = Model::replies([Reply::text("A dummy-openai-key, d")]);
+    let ran = exec(&World::new(), &model, "openai", &["--json", "Go"]).exits(0).never_says("dummy-");
+    let pieces = ran.events("text_delta");
+    assert_eq!(
+        String::from_iter(pieces.iter().filter_map(|piece| piece["text"].as_str())),
+        "A [masked OPENAI_API_KEY], d"
+    );
 }
