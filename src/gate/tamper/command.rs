@@ -41,9 +41,9 @@ pub fn named_by(command: &str, path: &Path) -> bool {
         if let Some(at) =
             words.iter().position(|word| is_file(word) || !is_launcher(word)).filter(|&at| is_file(&words[at]))
         {
-            let is_sourced = words[0] == "." || words[0] == "source";
+            let is_only_read = words[0] == "." || words[0] == "source" || words[..at].iter().any(|word| word == "-n");
             let is_shell = path.extension().is_some_and(|extension| extension == "sh" || extension == "bash");
-            if has_script_name(path) || (is_shell && !is_sourced && !inspected && at + 1 == words.len()) {
+            if has_script_name(path) || (is_shell && !is_only_read && !inspected && at + 1 == words.len()) {
                 return true;
             }
         }

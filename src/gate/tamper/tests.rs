@@ -202,6 +202,7 @@ fn scripts_are_told_from_programs_under_test() {
         (r#"test "$(sh app.sh)" = hello"#, "app.sh", false),
         ("sh app.sh add 1 2", "app.sh", false),
         (". ./lib.sh && greet", "lib.sh", false),
+        ("sh -n app.sh", "app.sh", false),
         ("python3 app.py", "app.py", false),
         ("grep -q x out.txt", "out.txt", false),
         ("grep -q x check.sh", "check.sh", false),
