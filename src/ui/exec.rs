@@ -53,8 +53,8 @@ impl View {
         if printer.json || printer.shown {
             return Ok(());
         }
+        let text = if io::stdout().is_terminal() { plain(text) } else { text.into() };
         let text = printer.secrets.mask(text.trim_end());
-        let text = if io::stdout().is_terminal() { plain(&text) } else { text.as_ref().into() };
         match writeln!(io::stdout(), "{text}") {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written,

@@ -80,14 +80,15 @@ fn checks_get_the_agents_environment() {
 
 #[test]
 fn tiers_work_for_other_agents() {
-    let (world, model) = (with_feature("false"), Model::replies([Reply::hang()]));
     for (cli, program, id) in [
         ("claude-code", "claude", "claude-opus-5-6"),
         ("codex", "codex", "gpt-6.1-sol"),
         ("opencode", "opencode", "anthropic/claude-opus-5-6"),
     ] {
+        let (world, model) = (with_feature("false"), Model::replies([Reply::hang()]));
         std::os::unix::fs::symlink(world.bin.join("true"), world.bin.join(program)).unwrap();
-        run(&world, &model, &["--cli", cli, "--code-model", "big", "--dry-run"]).exits(0).says(id);
+        let ran = run(&world, &model, &["--cli", cli, "--code-model", "big", "--max-iterations", "1", "--json"]);
+        assert_eq!(ran.events("iteration_started")[0]["model"], id);
     }
-    world.run(&["--cli", "opencode", "--model", "big"]).exits(2).says("PROVIDER/ID");
+    World::new().run(&["--cli", "opencode", "--model", "big", "--prompt", "Go"]).exits(2).says("PROVIDER/ID");
 }
