@@ -7,7 +7,6 @@ use super::agents::Place;
 use super::briefing::Briefing;
 use super::desk::{View, write_of};
 use super::job::Job;
-use super::journal::Transaction;
 use super::session::Session;
 use super::shelf::Piece;
 use super::tally::MAX_ITERATIONS;
@@ -71,7 +70,7 @@ impl Attempt {
         let workspace = &job.workspace;
         let snapshot = workspace.recent_snapshot().await?;
         if piece.held.in_tree {
-            piece.follow_tree(workspace, &snapshot, &view.head.commit.id).await?;
+            piece.follow_tree(workspace, &snapshot, &view.head.commit.id)?;
         }
         // An unfinished plan may have left the config broken; the next agent is told so.
         let rules = match Rules::read(&session.options.user_config, &workspace.dir) {
@@ -186,10 +185,9 @@ impl Attempt {
         if let Some(todos) = todos {
             claim = self.claim_todo(&todos, claim).await?;
         }
-        if let Some((feature, notes)) = self.piece.feature.as_mut().zip(claim.notes.take()) {
+        if let Some((feature, notes)) = self.piece.feature.as_mut().zip(claim.notes.clone()) {
             feature.set("notes", notes);
         }
-        let ends = Some(self.job.name.clone());
         if let Ending::Replied(reply) = &finish.ending {
             let (backend, model) =
                 session.options.agents.choose(self.place, self.work().mode(), self.piece.tally.attempts + 1);
@@ -198,10 +196,10 @@ impl Attempt {
             (claim.cli, claim.model, claim.seconds) =
                 (backend.name().to_owned(), model, started.elapsed().as_secs_f64());
             self.piece.held.claim = Some(claim);
-            session.desk.perform(Transaction { ends, ..self.piece.record(&session) }).await?;
+            self.piece.note(&session, &self.job.name)?;
             return Ok(None);
         }
-        session.desk.perform(Transaction { ends, ..self.piece.record(&session) }).await?;
+        self.piece.note(&session, &self.job.name)?;
 
         let setback = self.setback(finish.clone(), self.place);
         let is_progress = |change: &Change| !earlier.contains(change) && !change.path.ends_with(".aidd/notes.md");

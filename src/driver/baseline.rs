@@ -43,7 +43,7 @@ impl Results {
     }
 
     /// Takes over an earlier run's results, unless the user's tree has changed since, unfinished work aside.
-    pub async fn load(&self, desk: &Desk, snapshot: &Oid) -> Result<(), Error> {
+    pub fn load(&self, desk: &Desk, snapshot: &Oid) -> Result<(), Error> {
         let saved = std::fs::read(&self.path).ok().and_then(|bytes| serde_json::from_slice::<Saved>(&bytes).ok());
         let Some(saved) = saved.filter(|saved| saved.tree.is_none() == desk.isolated) else { return Ok(()) };
         let held: HashSet<_> =
@@ -52,7 +52,7 @@ impl Results {
             return Ok(());
         }
         if let Some(tree) = &saved.tree {
-            let Ok(changes) = desk.project.git.diff(tree, snapshot).await else { return Ok(()) };
+            let Ok(changes) = desk.project.git.diff(tree, snapshot) else { return Ok(()) };
             if changes.iter().any(|change| !desk.project.is_metadata(&change.path) && !held.contains(&change.path)) {
                 return Ok(());
             }

@@ -101,7 +101,7 @@ impl Attempt {
     async fn announce(&self, iteration: u64, is_review: bool) -> Result<Running, Error> {
         let (session, workspace) = (&self.session, self.workspace());
         let undone = if is_review { Vec::new() } else { Change::all_reversed(&self.piece.held.changes) };
-        let (base, position) = (workspace.tree_with(&self.snapshot, &undone).await?, workspace.position().await?);
+        let (base, position) = (workspace.git.tree_with(&self.snapshot, &undone)?, workspace.position().await?);
         if !session.desk.isolated {
             session.carry.borrow().back_up(workspace)?;
             if !self.piece.held.changes.iter().any(|change| change.path.ends_with(".aidd/config.toml")) {

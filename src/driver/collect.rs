@@ -72,21 +72,21 @@ impl Collector<'_> {
         }
         let mut claim = self.take_back_feature()?;
         let mut snapshot = workspace.snapshot().await?;
-        let mut changes = git.diff(&running.base, &snapshot).await?;
+        let mut changes = git.diff(&running.base, &snapshot)?;
 
         let from = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.from)).collect::<Side>();
         let to = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.to)).collect::<Side>();
         // Where the user has uncommitted work: what the last commit holds there.
-        let uncommitted = from(git.diff(&start.tree, &running.base).await?);
-        let committed_since = to(git.diff(&start.id, &workspace.head().await?.commit.id).await?);
-        let jumped = to(git.diff(&start.id, moves.jumped_to.as_ref().unwrap_or(&start.id)).await?);
+        let uncommitted = from(git.diff(&start.tree, &running.base)?);
+        let committed_since = to(git.diff(&start.id, &workspace.head().await?.commit.id)?);
+        let jumped = to(git.diff(&start.id, moves.jumped_to.as_ref().unwrap_or(&start.id))?);
         let earlier = to(self.earlier.to_vec());
         let rules_changed = changes.iter().any(|change| change.path.ends_with(".gitignore"));
         changes.retain(|change| {
             let is_committed = committed_since.get(&change.path) == Some(&change.to);
             !is_committed && (earlier.contains_key(&change.path) || self.is_agents(change, rules_changed))
         });
-        let leaked = self.mask_secrets(&changes, &earlier).await?;
+        let leaked = self.mask_secrets(&changes, &earlier)?;
         if leaked {
             snapshot = self.follow(&snapshot, &mut changes).await?;
         }
@@ -112,9 +112,7 @@ impl Collector<'_> {
                     Ruling::Undo
                 }
                 Some(local) if last_commit.is_some() && self.is_shared(local) => continue,
-                Some(local) if local.starts_with(".aidd") => {
-                    metadata::rule(workspace, &running.work, &change, wiped).await?
-                }
+                Some(local) if local.starts_with(".aidd") => metadata::rule(workspace, &running.work, &change, wiped)?,
                 Some(_) => Ruling::Keep,
             };
             if let Ruling::Rewrite(bytes) = &ruling {
@@ -191,7 +189,7 @@ impl Collector<'_> {
     }
 
     /// Masks secrets in the files, so that the gate checks what will be committed. True if there were any.
-    async fn mask_secrets(&self, changes: &[Change], earlier: &Side) -> Result<bool, Error> {
+    fn mask_secrets(&self, changes: &[Change], earlier: &Side) -> Result<bool, Error> {
         let (secrets, workspace, mut found) = (&self.session.options.secrets, self.workspace, false);
         let is_new = |it: &&Change| it.to.as_ref().is_some_and(Entry::is_file) && earlier.get(&it.path) != Some(&it.to);
         for change in changes.iter().filter(|_| !secrets.is_empty()).filter(is_new) {
@@ -199,8 +197,8 @@ impl Collector<'_> {
             let bytes = std::fs::read(&file).map_err(files::failed("read", &file))?;
             let std::borrow::Cow::Owned(masked) = secrets.mask_bytes(&bytes) else { continue };
             // A value that the repository already holds there is no secret, and the code may depend on it.
-            let last = workspace.git.entries(&self.running.position.head.commit.tree, &[&change.path]).await?;
-            let last = workspace.git.content(last.get(&change.path)).await?.unwrap_or_default();
+            let last = workspace.git.entries(&self.running.position.head.commit.tree, &[&change.path])?;
+            let last = workspace.git.content(last.get(&change.path))?.unwrap_or_default();
             if *secrets.mask_bytes(&last) == *last {
                 files::write_atomic(&file, masked)?;
                 self.session.flag(
@@ -217,8 +215,7 @@ impl Collector<'_> {
     /// Takes a new snapshot, and brings `changes` up to date with it.
     async fn follow(&self, snapshot: &Oid, changes: &mut [Change]) -> Result<Oid, Error> {
         let new = self.workspace.snapshot().await?;
-        let moved: Side =
-            self.workspace.git.diff(snapshot, &new).await?.into_iter().map(|it| (it.path, it.to)).collect();
+        let moved: Side = self.workspace.git.diff(snapshot, &new)?.into_iter().map(|it| (it.path, it.to)).collect();
         for change in changes {
             change.to = moved.get(&change.path).unwrap_or(&change.to).clone();
         }

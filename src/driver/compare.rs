@@ -80,7 +80,7 @@ impl Attempt {
             if !is_script && !tamper::concerns(local) {
                 continue;
             }
-            let before = workspace.git.content(change.from.as_ref()).await?;
+            let before = workspace.git.content(change.from.as_ref())?;
             let after = change.to.as_ref().and_then(|_| std::fs::read(workspace.root.join(&change.path)).ok());
             let to = match tamper::old_version(local, before.as_deref(), after.as_deref()) {
                 None => continue,
@@ -100,7 +100,7 @@ impl Attempt {
         let workspace = self.job.workspace.clone();
         let earlier = std::mem::replace(&mut self.snapshot, workspace.snapshot().await?);
         let (mut adopted, mut undone) = (Vec::new(), Vec::new());
-        for change in workspace.git.diff(&earlier, &self.snapshot).await? {
+        for change in workspace.git.diff(&earlier, &self.snapshot)? {
             let local = workspace.local(&change.path);
             let is_work = self.piece.held.changes.iter().any(|known| known.path == change.path);
             let is_guarded =

@@ -44,7 +44,7 @@ pub struct State {
     pub running: BTreeMap<String, Running>,
     /// By the work's key, as is `tallies`.
     pub held: BTreeMap<String, Held>,
-    /// For work other than features.
+    /// For work other than features, and for a feature whose file has yet to catch up.
     pub tallies: BTreeMap<String, Tally>,
     /// Begun and not known to be finished.
     pub pending: Option<Transaction>,
@@ -140,7 +140,6 @@ impl State {
         update(&mut self.held, transaction.held);
         update(&mut self.tallies, transaction.tallies);
         update(&mut self.running, transaction.ends.map(|job| (job, None)).into_iter().collect());
-        self.pending = None;
     }
 
     /// The last state recorded in `folder`.

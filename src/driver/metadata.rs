@@ -26,7 +26,7 @@ pub fn is_keystone(workspace: &Workspace, path: &Path) -> bool {
     workspace.local(path).is_some_and(|local| [PLAN_RECORD, SPEC, CONFIG].iter().any(|name| local == Path::new(name)))
 }
 
-pub async fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bool) -> Result<Ruling, Error> {
+pub fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bool) -> Result<Ruling, Error> {
     let local = workspace.local(&change.path).unwrap_or(&change.path);
     let is_removal = change.to.is_none();
     if is_removal && wiped || change.to.as_ref().is_some_and(|entry| !entry.is_file()) {
@@ -44,11 +44,11 @@ pub async fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bo
         CONFIG if work.is_planning() && !is_removal => {
             let text = |bytes: Option<Vec<u8>>| files::decode(local, &bytes.unwrap_or_default()).unwrap_or_default();
             // A file that is not TOML is kept, so that the plan's check can say what is wrong with it.
-            with_commands_of(&text(old().await?), &text(new())).map_or(Ruling::Keep, |it| Ruling::Rewrite(it.into()))
+            with_commands_of(&text(old()?), &text(new())).map_or(Ruling::Keep, |it| Ruling::Rewrite(it.into()))
         }
         _ if backlog::is_feature_file(local) => {
             let parse = |bytes: Option<Vec<u8>>| bytes.map(|bytes| Feature::parse(local, &bytes).ok());
-            match (parse(old().await?), parse(new())) {
+            match (parse(old()?), parse(new())) {
                 (Some(None), _) | (None, None) => Ruling::Undo,
                 (Some(Some(old)), None) => allowed(matches!(work, Work::Plan(_)) && !old.status.is_done()),
                 (_, Some(None)) => allowed(matches!(work, Work::Plan(_) | Work::Directive(_) | Work::Audit(_))),

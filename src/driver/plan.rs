@@ -57,7 +57,7 @@ impl Session {
         let (snapshot, _) = self.desk.refresh().await?;
         let (workspace, before) = (self.desk.workspace(), self.desk.view().head.commit);
         let wanted: std::collections::HashSet<_> = files.iter().map(|file| workspace.in_repository(file)).collect();
-        let mut changes: Vec<Change> = workspace.git.diff(&before.tree, &snapshot).await?;
+        let mut changes: Vec<Change> = workspace.git.diff(&before.tree, &snapshot)?;
         changes.retain(|change| wanted.contains(&change.path));
         let is_only_metadata = changes.iter().all(|change| workspace.is_metadata(&change.path));
         self.desk.commit(message, changes, writes).await?;

@@ -48,7 +48,7 @@ impl Attempt {
         let (session, job) = (self.session.clone(), self.job.clone());
         let clean = std::mem::replace(&mut self.snapshot, job.workspace.snapshot().await?);
         session.results.save(&session.desk, &self.snapshot)?;
-        let mut lockfiles = job.workspace.git.diff(&clean, &self.snapshot).await?;
+        let mut lockfiles = job.workspace.git.diff(&clean, &self.snapshot)?;
         lockfiles.retain(|change| self.is_new_lockfile(change));
         if !self.piece.held.in_tree {
             self.piece.recall(&session, &job.workspace, &self.snapshot).await?;

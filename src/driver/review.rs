@@ -9,7 +9,6 @@ use super::Error;
 use super::attempt::{Attempt, Setback, explain, is_fatal};
 use super::briefing::user_rules;
 use super::claim::Claim;
-use super::journal::Transaction;
 use super::work::Work;
 use crate::backend::Ending;
 use crate::backlog;
@@ -56,7 +55,7 @@ impl Attempt {
         let (feature, title) = (self.work().feature().map(str::to_owned), self.piece.title());
         events.emit(Event::IterationStarted { mode, feature, title, attempt, cli: backend.name().into(), model });
         let (finish, _) = self.call(mode, place, prompt.clone(), &events).await?;
-        session.desk.perform(Transaction { ends: Some(self.job.name.clone()), ..self.piece.record(&session) }).await?;
+        self.piece.note(&session, &self.job.name)?;
 
         let (usage, setback) = (finish.usage, self.setback(finish, place));
         let (outcome, reason, opinion) = match &setback.ending {
@@ -99,7 +98,7 @@ impl Attempt {
     async fn diff(&self) -> Result<String, Error> {
         let workspace = self.workspace();
         let work = self.piece.held.changes.iter().filter(|change| self.is_code(change));
-        let base = workspace.tree_with(&self.snapshot, &Change::all_reversed(work)).await?;
+        let base = workspace.git.tree_with(&self.snapshot, &Change::all_reversed(work))?;
         let mut diff =
             workspace.git.text(&["diff-tree", "-p", "--stat", "-M", base.as_str(), self.snapshot.as_str()]).await?;
         if diff.len() > LONGEST_DIFF {

@@ -110,7 +110,7 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
     let migrated = backlog::migrate(&desk.workspace().dir)?;
     desk.load_backlog();
     let (snapshot, _) = desk.refresh().await?;
-    session.results.load(desk, &snapshot).await?;
+    session.results.load(desk, &snapshot)?;
     if !migrated.is_empty() {
         let count = desk.backlog().features().len();
         session
@@ -162,7 +162,7 @@ async fn side_branch(session: &Session) -> Result<Option<String>, Error> {
             features.as_os_str(),
         ])
         .await?;
-    let differing: Vec<_> = git.diff(&head.commit.id, &tip.id).await?.into_iter().map(|change| change.path).collect();
+    let differing: Vec<_> = git.diff(&head.commit.id, &tip.id)?.into_iter().map(|change| change.path).collect();
     let is_squashed =
         !built.is_empty() && !crate::git::fields(&built).any(|path| differing.contains(&crate::git::path(path)));
     if is_squashed || git.is_ancestor(&tip.id, &head.commit.id).await? {

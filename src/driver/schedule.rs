@@ -50,6 +50,8 @@ pub struct Scheduler {
     postponed: Vec<Message>,
     resume_at: DateTime<Utc>,
     announced: Option<DateTime<Utc>>,
+    /// The tree was looked at a moment ago, and will be again before an agent starts.
+    has_just_landed: bool,
     failures_in_a_row: u32,
     aborts_in_a_row: u32,
     blocked_in_a_row: u32,
@@ -70,6 +72,7 @@ impl Scheduler {
             postponed: Vec::new(),
             resume_at: Utc::now(),
             announced: None,
+            has_just_landed: false,
             failures_in_a_row: 0,
             aborts_in_a_row: 0,
             blocked_in_a_row: 0,
@@ -130,7 +133,11 @@ impl Scheduler {
         let session = self.session.clone();
         while !session.is_halted() && !self.free.is_empty() && self.taken.iter().all(|work| work.feature().is_some()) {
             let is_idle = self.taken.is_empty();
-            if is_idle && session.desk.refresh().await?.1 && !session.desk.isolated {
+            if is_idle
+                && !std::mem::take(&mut self.has_just_landed)
+                && session.desk.refresh().await?.1
+                && !session.desk.isolated
+            {
                 session.results.clear();
             }
             for message in std::mem::take(&mut self.postponed) {
@@ -249,6 +256,7 @@ impl Scheduler {
             self.session.desk.absorb();
         }
         for (work, turn) in turns {
+            self.has_just_landed = matches!(turn, Turn::Landed) && !self.session.desk.isolated;
             if !matches!(turn, Turn::Queued(_)) {
                 self.taken.remove(&work);
             }

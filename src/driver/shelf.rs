@@ -30,7 +30,7 @@ impl Piece {
         let feature = work.feature().and_then(|id| desk.feature(id));
         let state = desk.journal.state();
         let mut tally =
-            feature.as_ref().map(Tally::of).or_else(|| state.tallies.get(&key).cloned()).unwrap_or_default();
+            state.tallies.get(&key).cloned().or_else(|| feature.as_ref().map(Tally::of)).unwrap_or_default();
         if tally.reason.is_some() | tally.evidence.take().is_some() {
             tally.reopen();
         }
@@ -55,7 +55,7 @@ impl Piece {
     pub fn feature_as(&self, session: &Session, status: Status) -> Option<Feature> {
         let known = self.feature.as_ref()?;
         let mut feature = session.desk.feature(&known.id).unwrap_or_else(|| known.clone());
-        if let Some(notes) = known.get("notes") {
+        if let Some(notes) = self.held.claim.as_ref().and_then(|claim| claim.notes.as_ref()).or(known.get("notes")) {
             feature.set("notes", notes.clone());
         }
         feature.set_status(status);
@@ -72,6 +72,13 @@ impl Piece {
             held: vec![(key, Some(self.held.clone()))],
             ..Transaction::default()
         }
+    }
+
+    /// Accounts for the agent that ran in `job`, in the journal alone: the feature's file is written soon anyway.
+    pub fn note(&self, session: &Session, job: &str) -> Result<(), Error> {
+        let (key, ends) = (self.held.work.key(), Some(job.to_owned()));
+        let (held, tallies) = (vec![(key.clone(), Some(self.held.clone()))], vec![(key, Some(self.tally.clone()))]);
+        session.desk.journal.record(|state| state.apply(Transaction { held, tallies, ends, ..Transaction::default() }))
     }
 
     /// Records the piece for a later iteration. Its work stays in the user's tree, or else goes to a branch.
@@ -152,7 +159,7 @@ impl Piece {
         let workspace = session.desk.workspace();
         let branch = format!("aidd/{kind}/{}", self.held.work.key().trim_start_matches('_'));
         let Some(parent) = workspace.git.find(self.held.head.as_str()).await? else { return Ok(Vec::new()) };
-        let tree = workspace.tree_with(&parent.tree, &self.held.changes).await?;
+        let tree = workspace.git.tree_with(&parent.tree, &self.held.changes)?;
         if tree == parent.tree && (kind == "wip" || self.tally.branch.is_some()) {
             return Ok(Vec::new());
         }
@@ -171,10 +178,10 @@ impl Piece {
     }
 
     /// Follows what the user has done to work that is in their tree: edits join it, and commits leave it.
-    pub async fn follow_tree(&mut self, workspace: &Workspace, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
+    pub fn follow_tree(&mut self, workspace: &Workspace, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
         let paths: Vec<_> = self.held.changes.iter().map(|change| &*change.path).collect();
-        let mut present = workspace.git.entries(snapshot, &paths).await?;
-        let committed = workspace.git.diff(&self.held.head, head).await.unwrap_or_default();
+        let mut present = workspace.git.entries(snapshot, &paths)?;
+        let committed = workspace.git.diff(&self.held.head, head).unwrap_or_default();
         let mut changes = Change::combine(Change::all_reversed(&committed), []);
         changes.retain(|change| paths.contains(&&*change.path));
         self.held.changes = Change::combine(changes, std::mem::take(&mut self.held.changes));
@@ -193,7 +200,7 @@ impl Piece {
             match git.find_branch(&branch).await? {
                 Some(saved) => {
                     let parent = git.find(&format!("{}^", saved.id)).await?;
-                    self.held.changes = git.diff(&parent.map_or(saved.id.clone(), |it| it.id), &saved.id).await?;
+                    self.held.changes = git.diff(&parent.map_or(saved.id.clone(), |it| it.id), &saved.id)?;
                 }
                 None => (self.tally.branch, self.held.claim) = (None, None),
             }

@@ -26,7 +26,7 @@ impl Attempt {
                 Todos::mark(&dir, &text, TodoState::Done)?;
             }
             let earlier = std::mem::replace(&mut self.snapshot, self.job.workspace.snapshot().await?);
-            let ticked = self.workspace().git.diff(&earlier, &self.snapshot).await?;
+            let ticked = self.workspace().git.diff(&earlier, &self.snapshot)?;
             self.piece.held.changes = Change::combine(std::mem::take(&mut self.piece.held.changes), ticked);
         }
         Ok(claim)

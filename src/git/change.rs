@@ -14,6 +14,11 @@ impl Oid {
         Self(hex.to_owned())
     }
 
+    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
+        let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        Self(digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -41,10 +46,24 @@ impl Entry {
         Self { mode: 0o100644, oid }
     }
 
-    /// `None` for mode 0, by which git says that nothing is there.
-    pub(super) fn parse(mode: &str, oid: &str) -> Option<Self> {
-        let mode = u32::from_str_radix(mode, 8).ok().filter(|&mode| mode != 0)?;
-        Some(Self { mode, oid: Oid::new(oid) })
+    pub(super) fn tree(oid: Oid) -> Self {
+        Self { mode: 0o040000, oid }
+    }
+
+    pub(super) fn parse(mode: &str, oid: Oid) -> Option<Self> {
+        Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, oid })
+    }
+
+    /// As `ls-tree` prints it and `mktree` reads it, up to the name.
+    pub(super) fn listing(&self) -> String {
+        let kind = if self.is_tree() {
+            "tree"
+        } else if self.is_submodule() {
+            "commit"
+        } else {
+            "blob"
+        };
+        format!("{:o} {kind} {}\t", self.mode, self.oid)
     }
 
     pub fn is_file(&self) -> bool {

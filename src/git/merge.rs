@@ -1,6 +1,6 @@
 //! Moves a set of changes onto a tree other than the one that they were made on.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Change, Entry, Error, Git, Oid};
@@ -22,9 +22,7 @@ impl Git {
         onto: &Oid,
         keeps_both: impl Fn(&Path) -> bool,
     ) -> Result<Rebased, Error> {
-        let with_folders = changes.iter().flat_map(|change| change.path.ancestors());
-        let paths: BTreeSet<_> = with_folders.filter(|path| !path.as_os_str().is_empty()).collect();
-        let present = self.entries(onto, &Vec::from_iter(paths)).await?;
+        let present = self.entries(onto, &Vec::from_iter(changes.iter().map(|change| &*change.path)))?;
         let removed: HashSet<_> = changes.iter().filter(|change| change.to.is_none()).map(|c| &*c.path).collect();
         let is_in_the_way = |path: &Path| present.get(path).is_some_and(|it| !it.is_tree()) && !removed.contains(path);
 
@@ -62,7 +60,7 @@ impl Git {
         let mut command = self.command(&["merge-file", "-p", "-L", "landed", "-L", "base", "-L", "yours"]);
         command.args(keep_both.then_some("--union"));
         for (name, entry) in [("current", Some(current)), ("base", base), ("ours", Some(ours))] {
-            files::write_atomic(&dir.path().join(name), self.content(entry).await?.unwrap_or_default())?;
+            files::write_atomic(&dir.path().join(name), self.content(entry)?.unwrap_or_default())?;
             command.arg(dir.path().join(name));
         }
         let output = self.output(command, &[]).await?;

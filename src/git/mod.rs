@@ -5,6 +5,7 @@ mod config_guard;
 mod merge;
 mod objects;
 mod remote;
+mod trees;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -42,16 +43,17 @@ pub struct Git {
     dir: PathBuf,
     index: Option<PathBuf>,
     guard: Option<Rc<ConfigGuard>>,
+    servers: Rc<trees::Servers>,
 }
 
 impl Git {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), index: None, guard: None }
+        Self { dir: dir.to_owned(), index: None, guard: None, servers: Rc::default() }
     }
 
     /// The same repository, from another of its working trees.
     pub fn at(&self, dir: &Path) -> Self {
-        Self { guard: self.guard.clone(), ..Self::new(dir) }
+        Self { dir: dir.to_owned(), index: None, ..self.clone() }
     }
 
     /// With an index file of aidd's own, in place of the user's.
@@ -69,7 +71,12 @@ impl Git {
         for name in LOCATION_VARIABLES {
             command.env_remove(name);
         }
-        command.envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0"), ("LC_ALL", "C")]);
+        command.envs([
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("LC_ALL", "C"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+        ]);
         command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         command
     }

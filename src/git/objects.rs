@@ -1,6 +1,5 @@
-//! Reads and writes blobs, trees, commits and refs.
+//! Blobs, commits, refs and the index.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -55,46 +54,15 @@ impl Git {
         Ok(self.ask(&["merge-base", "--is-ancestor", ancestor.as_str(), descendant.as_str()]).await?.is_some())
     }
 
-    pub async fn diff(&self, from: &Oid, to: &Oid) -> Result<Vec<Change>, Error> {
-        if from == to {
-            return Ok(Vec::new());
-        }
-        let output = self.run(&["diff-tree", "-r", "-z", "--no-renames", from.as_str(), to.as_str()]).await?;
-        let fields: Vec<_> = fields(&output).collect();
-        let parse = |[head, name]: &[&[u8]; 2]| {
-            let head: Vec<_> = str::from_utf8(head).ok()?.trim_start_matches(':').split(' ').collect();
-            let [from_mode, to_mode, from, to, _] = head[..] else { return None };
-            Some(Change { path: path(name), from: Entry::parse(from_mode, from), to: Entry::parse(to_mode, to) })
-        };
-        Ok(fields.as_chunks().0.iter().filter_map(parse).collect())
-    }
-
-    /// What `tree` holds at each of `paths`.
-    pub async fn entries(&self, tree: &Oid, paths: &[&Path]) -> Result<HashMap<PathBuf, Entry>, Error> {
-        let mut found = HashMap::new();
-        for some in paths.chunks(500) {
-            let mut command = self.command(&["ls-tree", "-z", "-t", tree.as_str(), "--"]);
-            command.args(some).env("GIT_LITERAL_PATHSPECS", "1");
-            found.extend(listed(&self.succeed(command, &[]).await?, 2));
-        }
-        Ok(found)
-    }
-
     /// Everything in the index.
     pub async fn indexed(&self) -> Result<Vec<(PathBuf, Entry)>, Error> {
-        Ok(listed(&self.run(&["ls-files", "-z", "--stage"]).await?, 1).collect())
-    }
-
-    pub async fn read(&self, entry: &Entry) -> Result<Vec<u8>, Error> {
-        self.run(&["cat-file", "blob", entry.oid.as_str()]).await
-    }
-
-    /// The content of a regular file's entry; `None` for anything else.
-    pub async fn content(&self, entry: Option<&Entry>) -> Result<Option<Vec<u8>>, Error> {
-        match entry {
-            Some(entry) if entry.is_file() => self.read(entry).await.map(Some),
-            _ => Ok(None),
-        }
+        // Each record is `MODE OID STAGE`, a tab and the path.
+        let parse = |record: &[u8]| {
+            let (head, name) = record.split_at(record.iter().position(|&byte| byte == b'\t')?);
+            let mut words = str::from_utf8(head).ok()?.split(' ');
+            Some((path(&name[1..]), Entry::parse(words.next()?, Oid::new(words.next()?))?))
+        };
+        Ok(fields(&self.run(&["ls-files", "-z", "--stage"]).await?).filter_map(parse).collect())
     }
 
     /// Stores `bytes`. With `path`, they are first converted as a working file of that name would be.
@@ -151,13 +119,4 @@ impl Git {
         let script: String = updates.iter().map(line).collect();
         self.feed(&["update-ref", "-m", "aidd", "--stdin"], script.as_bytes()).await.map(drop)
     }
-}
-
-/// Parses `MODE ... <tab>PATH` records, whose object id is word number `oid`.
-fn listed(output: &[u8], oid: usize) -> impl Iterator<Item = (PathBuf, Entry)> {
-    fields(output).filter_map(move |record| {
-        let (head, name) = record.split_at(record.iter().position(|&byte| byte == b'\t')?);
-        let words: Vec<_> = str::from_utf8(head).ok()?.split(' ').collect();
-        Some((path(&name[1..]), Entry::parse(words.first()?, words.get(oid)?)?))
-    })
 }

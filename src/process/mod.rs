@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use bounded::succeed;
 pub use keeper::{ignores_hangup, share_with_keepers};
-pub use plain::{output, witness};
+pub use plain::{Server, output, witness};
 
 /// A request to end work: `soft` asks for a clean end, `hard` allows no more waiting. `hard` implies `soft`.
 #[derive(Clone, Debug)]

@@ -45,10 +45,11 @@ fn describe(pid: Pid, keepers: &[Pid]) -> Option<Process> {
     Some(Process { pid, parent, top_level: keepers.contains(&parent), detached: !keepers.contains(&session), ticks })
 }
 
-/// Whether a process named `name` has its working directory in `dir` or below.
+/// Whether a process named `name`, other than aidd's own, has its working directory in `dir` or below.
 pub fn is_running_in(name: &str, dir: &Path) -> bool {
     fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path()).any(|process| {
         fs::read_to_string(process.join("comm")).is_ok_and(|comm| comm.trim_end() == name)
             && fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(dir))
+            && !children(Pid::this()).iter().any(|child| process.ends_with(child.to_string()))
     })
 }

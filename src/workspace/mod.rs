@@ -47,10 +47,7 @@ pub struct Workspace {
     common_dir: PathBuf,
     /// Keeps an index that mirrors the working tree, untracked files included.
     mirror: Git,
-    /// Keeps an index in which trees are put together.
-    builder: Git,
     known: RefCell<Known>,
-    building: tokio::sync::Mutex<Option<Oid>>,
 }
 
 /// What earlier git calls found, to save later ones.
@@ -67,18 +64,14 @@ struct Known {
 impl Workspace {
     fn new(repository: &Repository, root: PathBuf, git_dir: PathBuf, state: PathBuf) -> Result<Self, Error> {
         std::fs::create_dir_all(&state).map_err(files::failed("create", &state))?;
-        for lock in ["mirror.lock", "builder.lock"] {
-            files::remove(&state.join(lock))?;
-        }
+        files::remove(&state.join("mirror.lock"))?;
         let git = repository.git.at(&root);
         Ok(Self {
             dir: root.components().chain(repository.prefix.components()).collect(),
             mirror: git.with_index(state.join("mirror")),
-            builder: git.with_index(state.join("builder")),
             prefix: repository.prefix.clone(),
             common_dir: repository.common_dir.clone(),
             known: RefCell::default(),
-            building: tokio::sync::Mutex::default(),
             root,
             git,
             git_dir,

@@ -130,7 +130,7 @@ impl Workspace {
             }
             None => self.git.run(&["update-ref", "-m", "aidd", "--no-deref", "HEAD", wanted.as_str()]).await?,
         };
-        self.git.stage(&self.git.diff(&position.head.commit.id, wanted).await?).await?;
+        self.git.stage(&self.git.diff(&position.head.commit.id, wanted)?).await?;
         moves.abandoned = now.map(|head| head.commit.id);
         let is_jump = |action: &str| matches!(action.strip_prefix(AGENT_MARK.1), Some("" | ": updating HEAD"));
         if let Some((commit, _)) = log.iter().rfind(|(_, action)| is_jump(action))

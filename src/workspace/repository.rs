@@ -100,14 +100,13 @@ impl Workspace {
             files::write_atomic(&path, rules)?;
         }
         self.reseed()?;
-        let empty = self.git.feed(&["mktree"], &[]).await?;
-        let empty = git::Oid::new(String::from_utf8_lossy(&empty).trim());
-        let mut all = self.git.diff(&empty, &self.snapshot().await?).await?;
+        let empty = self.git.empty_tree()?;
+        let mut all = self.git.diff(&empty, &self.snapshot().await?)?;
         if self.ignores_metadata().await? {
             all.retain(|change| !self.is_metadata(&change.path));
         }
         self.git.stage(&all).await?;
-        let commit = self.git.commit(self.tree_with(&empty, &all).await?, &[], "Start the repository\n").await?;
+        let commit = self.git.commit(self.git.tree_with(&empty, &all)?, &[], "Start the repository\n").await?;
         Ok(self.git.update_refs(&[RefUpdate::set("HEAD", &commit.id)]).await?)
     }
 

@@ -93,19 +93,6 @@ impl Workspace {
         Ok(())
     }
 
-    /// The tree that `base` becomes through `changes`.
-    pub async fn tree_with(&self, base: &Oid, changes: &[Change]) -> Result<Oid, Error> {
-        if changes.is_empty() {
-            return Ok(base.clone());
-        }
-        let mut held = self.building.lock().await;
-        if held.take().as_ref() != Some(base) {
-            self.builder.run(&["read-tree", base.as_str()]).await?;
-        }
-        self.builder.stage(changes).await?;
-        Ok(held.insert(self.builder.write_tree().await?).clone())
-    }
-
     /// The paths that snapshots and [`put`](Self::put) have seen change since this was last called.
     pub fn take_touched(&self) -> BTreeSet<PathBuf> {
         std::mem::take(&mut self.known.borrow_mut().touched)

@@ -70,11 +70,12 @@ impl Workspace {
             self.git.run(&["read-tree", "--reset", commit.tree.as_str()]).await?;
         }
         let head = Head { commit: commit.clone(), branch: None };
-        self.moved_to(&head);
-        if self.head().await.ok().as_ref() != Some(&head) {
+        if self.common_dir.join("reftable").exists() {
             self.git.run(&["update-ref", "-m", "aidd", "--no-deref", "HEAD", commit.id.as_str()]).await?;
-            self.moved_to(&head);
+        } else {
+            files::write_atomic(&self.git_dir.join("HEAD"), format!("{}\n", commit.id))?;
         }
+        self.moved_to(&head);
         fs::create_dir_all(&self.dir).map_err(files::failed("create", &self.dir))?;
         copy_submodules(&project.root, &self.root).await
     }

@@ -128,9 +128,9 @@ impl Desk {
         let has_changed = self.absorb();
         let mut tree = head.commit.tree.clone();
         if self.isolated {
-            let mut overlay = workspace.git.diff(&tree, &snapshot).await?;
+            let mut overlay = workspace.git.diff(&tree, &snapshot)?;
             overlay.retain(|change| workspace.is_metadata(&change.path) && !self.is_scribble(change));
-            tree = workspace.tree_with(&tree, &overlay).await?;
+            tree = workspace.git.tree_with(&tree, &overlay)?;
         }
         self.view.replace(View { head, tree });
         Ok((snapshot, has_changed))
@@ -173,9 +173,9 @@ impl Desk {
         let is_committed = |change: &&Change| !(self.ignores_metadata && workspace.is_metadata(&change.path));
         let committed: Vec<_> = all.iter().filter(is_committed).cloned().collect();
         let View { head: Head { commit, .. }, tree: view } = &mut stack.top;
-        let tree = workspace.tree_with(&commit.tree, &committed).await?;
+        let tree = workspace.git.tree_with(&commit.tree, &committed)?;
         let is_plain = !self.isolated || *view == commit.tree && committed.len() == all.len();
-        *view = if is_plain { tree.clone() } else { workspace.tree_with(view, &all).await? };
+        *view = if is_plain { tree.clone() } else { workspace.git.tree_with(view, &all)? };
         if draft.always || tree != commit.tree {
             *commit = workspace.git.commit(tree, &[&commit.id], &draft.message).await?;
         }
@@ -257,7 +257,10 @@ impl Desk {
             }
         }
         self.reread(changed.into_iter());
-        self.journal.record(|state| state.apply(transaction))
+        self.journal.record(|state| {
+            state.apply(transaction);
+            state.pending = None;
+        })
     }
 }
 

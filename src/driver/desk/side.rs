@@ -17,7 +17,7 @@ impl Desk {
             return Ok(None);
         }
         let paths: Vec<_> = put.iter().map(|change| &*change.path).collect();
-        let present = self.project.git.entries(&self.project.snapshot().await?, &paths).await?;
+        let present = self.project.git.entries(&self.project.snapshot().await?, &paths)?;
         let known: HashSet<_> = paths.into_iter().collect();
         let is_foreign = |path: &Path| {
             !known.contains(path) && self.project.root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir())
@@ -80,12 +80,12 @@ impl Desk {
         // What the user has added to the backlog comes along, unless the branch has its own version.
         let fork =
             git.ask(&["merge-base", ours.id.as_str(), tip.id.as_str()]).await?.map_or(ours.id, |id| Oid::new(&id));
-        let mut overlay = git.diff(&fork, &self.project.snapshot().await?).await?;
-        let taken: HashSet<_> = git.diff(&fork, &tip.id).await?.into_iter().map(|change| change.path).collect();
+        let mut overlay = git.diff(&fork, &self.project.snapshot().await?)?;
+        let taken: HashSet<_> = git.diff(&fork, &tip.id)?.into_iter().map(|change| change.path).collect();
         overlay.retain(|change| self.project.is_metadata(&change.path) && !taken.contains(&change.path));
         let started = resumed.map(|side| Backlog::load(&side.dir)).unwrap_or_default();
         let side = self.repository.worktree(SIDE_WORKTREE, &tip.id).await?;
-        side.reset(&tip, &self.project.tree_with(&tip.tree, &overlay).await?, &self.project).await?;
+        side.reset(&tip, &self.project.git.tree_with(&tip.tree, &overlay)?, &self.project).await?;
         for feature in started.features().iter().filter(|it| it.status == Status::InProgress && !self.ignores_metadata)
         {
             feature.save(&side.dir)?;
