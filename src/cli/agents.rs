@@ -144,10 +144,8 @@ impl Hiring<'_> {
 
 /// Checks run code that the built-in agent wrote, so they get its sandbox.
 pub fn confining(confinement: Confinement) -> Confine {
-    let known = std::cell::RefCell::new(std::collections::HashMap::new());
     Box::new(move |dir| {
-        let confinement =
-            known.borrow_mut().entry(dir.to_owned()).or_insert_with(|| confinement.for_workspace(dir)).clone();
+        let confinement = confinement.for_workspace(dir);
         Arc::new(move |command| confinement.apply(command))
     })
 }

@@ -102,6 +102,7 @@ impl Loop {
         } else if self.check_features {
             return backlog::check_features(&project, self.json);
         } else if self.sync {
+            let _lock = driver::lock_project(&project).await.map_err(from_driver)?;
             return backlog::sync(&project, self.json);
         }
         let home = Home::from_env()?;
@@ -164,7 +165,8 @@ impl Loop {
             json: self.json,
             clean: !settings.no_clean,
             secrets: secrets.clone(),
-            iterations: iterations.clone(),
+            iterations,
+            shelter: Some(driver::state_dir(&home, &project).join("transcripts")),
             jobs: settings.jobs.unwrap_or(1),
         });
         let events = output.events();

@@ -2,17 +2,16 @@
 
 use std::cell::RefCell;
 use std::path::Path;
-use std::process::Command;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
 use crate::backend::Backend;
 use crate::event::Mode;
+use crate::gate::Prepare;
 
 /// Gives, for a workspace, what puts a check under the same sandbox as the agent.
-pub type Confine = Box<dyn Fn(&Path) -> Arc<dyn Fn(&mut Command) + Send + Sync>>;
+pub type Confine = Box<dyn Fn(&Path) -> Prepare>;
 
 pub struct Agent {
     pub backend: Box<dyn Backend>,

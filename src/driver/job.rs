@@ -9,7 +9,7 @@ use super::Error;
 use super::desk::View;
 use super::session::Session;
 use crate::event::{Events, Stage};
-use crate::gate::{self, Bench, Report};
+use crate::gate::{self, Bench, Prepare, Report};
 use crate::git::Entry;
 use crate::workspace::{AGENT_MARK, Workspace};
 
@@ -26,6 +26,7 @@ pub struct Job {
     pub env: Vec<(String, String)>,
     pub events: Events,
     installed: RefCell<Option<Installed>>,
+    sandbox: RefCell<Option<Prepare>>,
 }
 
 /// The `setup` that last succeeded here, and the manifests that it saw.
@@ -49,7 +50,7 @@ impl Job {
         env.extend(session.port_for(number).map(|port| ("AIDD_PORT".to_owned(), port.to_string())));
         let is_one_of_many = session.options.jobs > 1 && number > 0;
         let events = if is_one_of_many { session.events.in_job(number) } else { session.events.clone() };
-        Ok(Self { name, workspace, env, events, installed: RefCell::new(None) })
+        Ok(Self { name, workspace, env, events, installed: RefCell::new(None), sandbox: RefCell::new(None) })
     }
 
     /// Brings a worktree to `view`, and the shared directories up to date.
@@ -58,17 +59,20 @@ impl Job {
             self.workspace.reset(&view.head.commit, &view.tree, &session.desk.project).await?;
             session.carry.borrow().copy(&session.desk.project, &self.workspace)?;
         }
+        // Its rules name files by identity, so they are made anew for files that have been replaced.
+        self.sandbox.replace(session.options.agents.confine.as_ref().map(|confine| confine(&self.workspace.dir)));
         if let Some(shared) = &session.options.shared {
             shared.sync(&self.workspace.dir, &self.workspace.state, &self.events)?;
         }
         Ok(())
     }
 
+    /// For a job that has been [prepared](Self::prepare).
     pub fn bench(&self, session: &Session, events: &Events) -> Bench {
         Bench {
             dir: self.workspace.dir.clone(),
             env: self.env.clone(),
-            prepare: session.options.agents.confine.as_ref().map(|confine| confine(&self.workspace.dir)),
+            prepare: self.sandbox.borrow().clone(),
             events: events.clone(),
             cancel: session.cancel.clone(),
         }

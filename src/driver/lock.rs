@@ -35,16 +35,7 @@ impl Lock {
     pub async fn take(project: &Path, state: &Path) -> Result<Self, Error> {
         DirBuilder::new().recursive(true).mode(0o700).create(state).map_err(files::failed("create", state))?;
         // The project's folder is the same for every user and home. The other lock is for where it cannot be locked.
-        let folder = File::open(project).map_err(files::failed("open", project))?;
-        let held = vec![folder, open(&state.join("lock"))?];
-        for file in &held {
-            if !acquire(file, Duration::from_millis(300)).await {
-                let project = project.display();
-                return Err(Error::Refused(format!(
-                    "another aidd is already running in {project}; wait for it, or end it with `aidd --stop`"
-                )));
-            }
-        }
+        let held = vec![lock_project(project).await?, exclusive(open(&state.join("lock"))?, project).await?];
         let path = state.join("vigil");
         let vigil = open(&path)?;
         if !acquire(&vigil, Duration::from_secs(10)).await {
@@ -70,6 +61,19 @@ impl Lock {
         }
         let _ = self.vigil.unlock();
     }
+}
+
+/// Keeps runs out of a project for as long as the result lives.
+pub async fn lock_project(project: &Path) -> Result<File, Error> {
+    exclusive(File::open(project).map_err(files::failed("open", project))?, project).await
+}
+
+async fn exclusive(file: File, project: &Path) -> Result<File, Error> {
+    if acquire(&file, Duration::from_millis(300)).await {
+        return Ok(file);
+    }
+    let project = project.display();
+    Err(Error::Refused(format!("another aidd is already running in {project}; wait for it, or end it with `aidd --stop`")))
 }
 
 fn open(path: &Path) -> Result<File, files::Error> {

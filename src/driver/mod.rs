@@ -49,7 +49,7 @@ use std::time::Duration;
 
 pub use agents::{Agent, Agents, Confine};
 pub use audit::choose_audits;
-pub use lock::state_dir;
+pub use lock::{lock_project, state_dir};
 pub use preview::{Preview, preview};
 pub use push::Push;
 pub use request::{check_request, config_layers};

@@ -108,13 +108,14 @@ impl<'a> Queue<'a> {
     /// Runs the gate on the top of `stack`. The inner error says why it fails.
     async fn check(&self, stack: &Stack, batch: &mut [Candidate]) -> Result<Result<Passed, String>, Error> {
         let (session, job) = (self.session, self.job);
-        let (dir, bench) = (session.desk.workspace().dir.clone(), job.bench(session, &job.events));
+        let dir = session.desk.workspace().dir.clone();
         let rules = Rules::read(&session.options.user_config, &dir)?;
         let mut checks = Vec::new();
         for command in survey::checks(&rules, &dir) {
             checks.push(self.before(stack, &rules, &command).await?);
         }
         job.prepare(session, &stack.top).await?;
+        let bench = job.bench(session, &job.events);
         if let Some(report) = job.set_up(&bench, rules.setup.as_deref()).await? {
             return Ok(Err(format!("the setup {}", describe(&report))));
         }
@@ -182,8 +183,8 @@ impl<'a> Queue<'a> {
         if let Some(report) = session.results.get(commit, command) {
             return Ok(report);
         }
-        let bench = self.job.bench(session, &self.job.events);
         self.job.prepare(session, &stack.base).await?;
+        let bench = self.job.bench(session, &self.job.events);
         self.job.set_up(&bench, rules.setup.as_deref()).await?;
         let report = Rc::new(bench.run_against(command, Stage::Before, timeout_after(None), None).await?);
         session.results.add(commit, [report.clone()]);

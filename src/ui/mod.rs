@@ -12,6 +12,7 @@ mod live;
 mod output;
 pub mod render;
 mod scrub;
+mod shelter;
 mod transcript;
 
 pub use columns::columns;

@@ -21,6 +21,8 @@ pub struct Options {
     pub secrets: Arc<Secrets>,
     /// The folder of transcripts.
     pub iterations: PathBuf,
+    /// A folder outside the project in which to guard them during the run.
+    pub shelter: Option<PathBuf>,
     pub jobs: u32,
 }
 
@@ -30,7 +32,7 @@ impl Output {
     pub fn new(options: Options) -> Self {
         Self(Arc::new(Mutex::new(Views {
             console: (!options.json).then(|| Console::new(options.jobs > 1)),
-            transcripts: Transcripts::new(options.iterations),
+            transcripts: Transcripts::new(options.iterations, options.shelter),
             secrets: options.secrets,
             clean: options.clean,
             second: 0,

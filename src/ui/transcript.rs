@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use chrono::Timelike;
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 
+use super::shelter::Shelter;
 use super::render::{Detail, is_chatter, render};
 use crate::event::{Event, Record};
 use crate::files::{self, Error, failed};
@@ -55,6 +56,7 @@ fn prepare(iterations: &Path) -> io::Result<()> {
 
 pub(super) struct Transcripts {
     folder: PathBuf,
+    shelter: Option<Shelter>,
     /// The iterations that have started and not ended.
     running: BTreeMap<u64, Transcript>,
 }
@@ -69,8 +71,8 @@ struct Transcript {
 }
 
 impl Transcripts {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, running: BTreeMap::new() }
+    pub fn new(folder: PathBuf, shelter: Option<PathBuf>) -> Self {
+        Self { shelter: shelter.map(|dir| Shelter::new(dir, folder.clone())), folder, running: BTreeMap::new() }
     }
 
     /// A line that is part of a `flood` may wait for the next record to be flushed.
@@ -82,8 +84,15 @@ impl Transcripts {
             _ => self.running.get_mut(&number).unwrap_or(&mut passing),
         };
         let written = transcript.write(&self.folder, number, record, flood);
-        if matches!(record.event, Event::IterationEnded { .. }) {
-            self.running.remove(&number);
+        match (&record.event, &mut self.shelter) {
+            (Event::IterationStarted { .. }, Some(shelter)) => shelter.open(),
+            (Event::IterationEnded { .. }, shelter) => {
+                let ended = self.running.remove(&number).into_iter().flat_map(|it| [it.log, it.raw]).flatten();
+                if let Some(shelter) = shelter {
+                    shelter.update(ended.map(|log| log.path));
+                }
+            }
+            _ => {}
         }
         written.map_err(|source| Error::Io { action: "write", path: transcript_path(&self.folder, number), source })
     }
@@ -194,7 +203,7 @@ mod tests {
     fn deleted_files_are_written_back_and_closed_at_the_end() {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join("iterations");
-        let mut transcripts = Transcripts::new(folder.clone());
+        let mut transcripts = Transcripts::new(folder.clone(), None);
         let mut write = |event| {
             transcripts
                 .write(&Record { time: Default::default(), iteration: Some(1), job: None, event }, false)

@@ -64,10 +64,9 @@ fn number_from(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
 
-/// One night is killed at every `stride`th transition, so each of them is reached in one night or another.
+/// Each night is killed one transition later than the last, until one gets through.
 fn kill_at_transitions(flags: &[&'static str]) {
-    let stride = number_from("AIDD_TEST_STRIDE", 0);
-    for at in (1..).step_by(stride.max(1) as usize) {
+    for at in 1.. {
         let night = Night::new(flags);
         let ran = Ran::of(night.command().env("AIDD_TEST_KILL_AT", at.to_string()));
         if ran.code.is_some() {

@@ -132,6 +132,7 @@ fn stop_lets_the_iteration_finish_and_a_second_run_is_refused() {
     world.await_signal("started");
     Ran::of(world.agent(BUILD, &[]).env("HOME", &world.scratch)).exits(1).says("already running");
     world.run(&["--status"]).exits(0);
+    world.run(&["--sync"]).exits(1).says("already running");
     world.run(&["--stop"]).exits(0);
     world.signal("go");
     run.wait().exits(0).says("Stopped on request");
@@ -155,9 +156,9 @@ fn the_first_interrupt_ends_the_agent_cleanly_and_the_second_kills_it() {
 }
 
 #[test]
-fn transcripts_are_never_overwritten() {
+fn transcripts_are_never_overwritten_or_lost() {
     let world = World::backlog(&["a"]);
     world.write(".aidd/iterations/999.log", "old");
-    world.drive(BUILD, &[]).exits(0);
+    world.drive(&format!("git clean -qfdx; {BUILD}"), &[]).exits(0);
     assert!(world.read(".aidd/iterations/999.log") == "old" && world.exists(".aidd/iterations/1000.log"));
 }
