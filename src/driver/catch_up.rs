@@ -93,7 +93,7 @@ async fn merge(
     if fork == other.id || fork == tip.id {
         return Ok(Ok(if fork == tip.id { other } else { tip }.clone()));
     }
-    let built = git.diff(&fork, &tip.id).await?;
+    let built = git.diff(&fork, &tip.id)?;
     let mut tree = other.tree.clone();
     if !was_squashed(git, &built, &fork, &other.id).await? {
         let rebased = git.rebase(&built, &other.tree, is_notes).await?;
@@ -101,7 +101,7 @@ async fn merge(
             let paths: Vec<_> = rebased.conflicts.iter().take(5).map(|(path, _)| path.display().to_string()).collect();
             return Ok(Err(format!("they conflict in {}", paths.join(", "))));
         }
-        tree = project.tree_with(&tree, &rebased.changes).await?;
+        tree = project.git.tree_with(&tree, &rebased.changes)?;
     }
     Ok(Ok(git.commit(tree, &[&tip.id, &other.id], message).await?))
 }

@@ -73,7 +73,9 @@ async fn exclusive(file: File, project: &Path) -> Result<File, Error> {
         return Ok(file);
     }
     let project = project.display();
-    Err(Error::Refused(format!("another aidd is already running in {project}; wait for it, or end it with `aidd --stop`")))
+    Err(Error::Refused(format!(
+        "another aidd is already running in {project}; wait for it, or end it with `aidd --stop`"
+    )))
 }
 
 fn open(path: &Path) -> Result<File, files::Error> {

@@ -32,7 +32,11 @@ impl Attempt {
                 return Ok(Some(Work::Commands(Some(fault(&report, None)))));
             }
             if !report.state.is_green() && report.has_no_tests_yet() && has_code() {
-                self.session.flag(&self.events, &report.command, "this check had nothing to run, so it guarded nothing");
+                self.session.flag(
+                    &self.events,
+                    &report.command,
+                    "this check had nothing to run, so it guarded nothing",
+                );
             }
             // A check cannot be repaired before the first code exists, nor before the feature that it is the proof of.
             let is_expected = matches!(self.work(), Work::Repair(_)) || verify.as_ref() == Some(&report.command);

@@ -152,7 +152,7 @@ impl Pusher<'_> {
         if let Some(theirs) = self.remote.tip(branch).await? {
             let base = Oid::new(&git.text(&["rev-parse", &format!("{}^", saved.id)]).await?);
             let their_base = git.find(&format!("{theirs}^")).await?.map(|commit| commit.id);
-            if their_base.as_ref() == Some(&base) && git.diff(&theirs, &saved.id).await?.is_empty() {
+            if their_base.as_ref() == Some(&base) && git.diff(&theirs, &saved.id)?.is_empty() {
                 return Ok(());
             }
             let message = git.text(&["log", "-1", "--no-show-signature", "--format=%B", saved.id.as_str()]).await?;

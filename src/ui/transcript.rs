@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use chrono::Timelike;
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 
-use super::shelter::Shelter;
 use super::render::{Detail, is_chatter, render};
+use super::shelter::Shelter;
 use crate::event::{Event, Record};
 use crate::files::{self, Error, failed};
 
