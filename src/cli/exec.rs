@@ -1,51 +1,33 @@
 //! `aidd exec`: one turn of the built-in agent.
 
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use super::engine::{EngineFlags, prompt, sections};
+use super::conversation::{ConversationFlags, exit_code};
 use super::run::on_signals;
 use super::settings::{Settings, Span};
 use super::{Error, exit};
 use crate::backend::Cli;
 use crate::config::{Home, Layers};
-use crate::engine::{self, Conversation, Engine, Parts, Store};
+use crate::engine::{self, Engine, Store};
 use crate::event::{Event, Events, Summary};
 use crate::llm::{self, Model};
-use crate::tools::Toolbox;
 use crate::{files, ui};
-
-const LONGEST_NOTES: usize = 8000;
 
 #[derive(clap::Args)]
 pub struct Exec {
     /// What to do; `-` reads it from stdin
     prompt: Option<String>,
-    /// The project
-    #[arg(long, visible_alias = "root", value_name = "DIR", default_value = ".")]
-    project_dir: PathBuf,
-    /// A model's id, or small, mid or big [default: mid]
-    #[arg(long, env = "AIDD_MODEL")]
-    model: Option<String>,
     /// Print events as JSON lines instead of the answer
     #[arg(long)]
     json: bool,
-    /// Go on with this project's latest conversation
-    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
-    latest: bool,
-    /// Go on with this conversation
-    #[arg(long, value_name = "ID")]
-    resume: Option<String>,
     /// List this project's conversations, latest first
     #[arg(long, conflicts_with_all = ["prompt", "latest", "resume"])]
     list: bool,
-    /// Offer the model no tools
-    #[arg(long)]
-    no_tools: bool,
     /// Stop once this many dollars are spent
     #[arg(long, env = "AIDD_MAX_COST", value_name = "DOLLARS")]
     max_cost: Option<f64>,
@@ -56,15 +38,13 @@ pub struct Exec {
     #[arg(long, env = "AIDD_MAX_TIME", value_name = "TIME")]
     max_time: Option<Span>,
     #[command(flatten)]
-    engine: EngineFlags,
+    conversation: ConversationFlags,
 }
 
 impl Exec {
     pub async fn run(self) -> Result<u8, Error> {
         let started = Instant::now();
-        let project = self.project_dir.canonicalize().ok().filter(|path| path.is_dir());
-        let project =
-            project.ok_or_else(|| Error::usage(format!("there is no directory {}", self.project_dir.display())))?;
+        let project = self.conversation.project()?;
         if self.list {
             return self.list(&Store::of(&project));
         }
@@ -75,7 +55,7 @@ impl Exec {
         let flags = Settings { cli: Some(Cli::Builtin), max_cost, max_tokens, max_time, ..Settings::default() };
         let (settings, warnings) = flags.over(&layers)?;
 
-        let view = ui::exec::View::new(self.json, !self.engine.no_stream);
+        let view = ui::exec::View::new(self.json, !self.conversation.engine.no_stream);
         let signalled = on_signals(&view.events())?;
         let stop = signalled.soft.child_token();
         let events = limited(&view.events(), &settings, &stop);
@@ -106,9 +86,7 @@ impl Exec {
                 let when = resets_at.map_or("later".into(), |time| time.format("after %F %T UTC").to_string());
                 (exit::USAGE_LIMIT, format!("{message}; {when}, {go_on}"))
             }
-            Err(error @ (engine::Error::Model(_) | engine::Error::CutOff)) => (exit::PROVIDER, error.to_string()),
-            Err(error @ engine::Error::NoReply) => (exit::NO_ASSISTANT, error.to_string()),
-            Err(error) => (exit::GENERAL, error.to_string()),
+            Err(error) => (exit_code(error), error.to_string()),
         };
         if let Ok(reply) = &reply {
             view.answer(reply)?;
@@ -124,7 +102,7 @@ impl Exec {
         let text = match self.prompt.as_deref() {
             Some("-") => read_stdin()?,
             Some(text) => text.to_owned(),
-            None if self.latest || self.resume.is_some() => "Go on.".into(),
+            None if self.conversation.resumes() => "Go on.".into(),
             None if !io::stdin().is_terminal() => read_stdin()?,
             None => String::new(),
         };
@@ -145,56 +123,13 @@ impl Exec {
         project: &Path,
         events: &Events,
     ) -> Result<Engine, Error> {
-        let models = self.engine.models(home, layers, project, events)?;
-        let store = Store::of(project);
-        let resumed = self.resumed(&store).map_err(Error::usage)?;
-        // A file in the project may choose the model, but never the server.
-        let last = resumed.as_ref().and_then(Conversation::model);
-        let last = last.filter(|(provider, model)| models.provider(Some(model)).is_some_and(|now| now == *provider));
-        let named = self.model.as_deref().or(last.map(|(_, model)| model)).or(settings.model.as_deref());
-        let model = models.connect(named)?;
-        if settings.max_cost.is_some() && !model.is_priced() {
-            let (id, file) = (model.id(), home.config.join("prices.toml"));
+        let (prepared, _) = self.conversation.prepare(home, layers, project, settings.model.as_deref(), events)?;
+        if settings.max_cost.is_some() && !prepared.model.is_priced() {
+            let (id, file) = (prepared.model.id(), home.config.join("prices.toml"));
             let remedy = format!("add it to {}, or use --max-tokens", file.display());
             return Err(Error::usage(format!("--max-cost needs the price of {id}; {remedy}")));
         }
-        let tools = (!self.no_tools).then(|| self.engine.tools.options(layers, home, project, events)).transpose()?;
-        let base = prompt(home, if self.no_tools { "chat" } else { "system" })?;
-        let system = sections([base, self.engine.tools.context(home, project, events), self.notes(project, events)]);
-        let summary_system = prompt(home, "summary")?;
-        let conversation = resumed.map_or_else(|| store.create(), Ok).unwrap_or_else(|error| {
-            events.warn(format!("This conversation will not be saved: {error}"));
-            Conversation::default()
-        });
-        let toolbox = match tools {
-            Some(tools) => Some(Toolbox::open(tools, events.clone()).await),
-            None => None,
-        };
-        Ok(Engine::new(Parts {
-            model: Box::new(model),
-            toolbox,
-            conversation,
-            system,
-            summary_system,
-            events: events.clone(),
-        })?)
-    }
-
-    fn resumed(&self, store: &Store) -> Result<Option<Conversation>, engine::StoreError> {
-        match &self.resume {
-            Some(id) => store.open(id).map(Some),
-            None => self.latest.then(|| store.latest()).transpose(),
-        }
-    }
-
-    /// The end of the project's notes. In the loop they are part of the prompt.
-    fn notes(&self, project: &Path, events: &Events) -> String {
-        let path = project.join(".aidd/notes.md").canonicalize().ok();
-        let path = path.filter(|path| !self.engine.tools.no_context && path.starts_with(project) && path.is_file());
-        let notes = path.and_then(|path| files::read_text(&path).inspect_err(|e| events.warn(e.to_string())).ok()?);
-        let heading =
-            "# Notes from earlier conversations\n\nFrom .aidd/notes.md. Add there what later ones should know.";
-        notes.map(|notes| format!("{heading}\n\n{}", files::tail(&notes, LONGEST_NOTES))).unwrap_or_default()
+        Ok(prepared.open().await?)
     }
 
     fn list(&self, store: &Store) -> Result<u8, Error> {

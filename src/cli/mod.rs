@@ -3,6 +3,7 @@
 mod agents;
 pub mod backlog;
 mod completions;
+mod conversation;
 mod demo;
 pub mod engine;
 mod error;

@@ -1,0 +1,131 @@
+//! What `aidd exec` and `aidd chat` share: the flags of a conversation, and the engine that they make.
+
+use std::path::{Path, PathBuf};
+
+use super::engine::{EngineFlags, Models, prompt, sections};
+use super::{Error, exit};
+use crate::config::{Home, Layers};
+use crate::engine::{self, Conversation, Engine, Parts, Store};
+use crate::event::Events;
+use crate::files;
+use crate::llm::{self, Client};
+use crate::tools::{self, Toolbox};
+
+const LONGEST_NOTES: usize = 8000;
+
+#[derive(clap::Args)]
+pub struct ConversationFlags {
+    /// The project
+    #[arg(long, visible_alias = "root", value_name = "DIR", default_value = ".")]
+    project_dir: PathBuf,
+    /// A model's id, or small, mid or big [default: mid]
+    #[arg(long, env = "AIDD_MODEL")]
+    model: Option<String>,
+    /// Go on with this project's latest conversation
+    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
+    latest: bool,
+    /// Go on with this conversation
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// Offer the model no tools
+    #[arg(long)]
+    pub no_tools: bool,
+    #[command(flatten)]
+    pub engine: EngineFlags,
+}
+
+/// An engine that has not opened: every argument has been found good, and nothing has been written or started.
+pub struct Prepared {
+    pub model: Client,
+    pub tools: Option<tools::Options>,
+    /// The start of the system prompt. The project's context follows it.
+    pub role: String,
+    context: String,
+    summary_system: String,
+    store: Store,
+    pub resumed: Option<Conversation>,
+    events: Events,
+}
+
+impl ConversationFlags {
+    pub fn project(&self) -> Result<PathBuf, Error> {
+        let project = self.project_dir.canonicalize().ok().filter(|path| path.is_dir());
+        project.ok_or_else(|| Error::usage(format!("there is no directory {}", self.project_dir.display())))
+    }
+
+    pub fn resumes(&self) -> bool {
+        self.latest || self.resume.is_some()
+    }
+
+    /// `usual_model` is the one from the config files.
+    pub fn prepare(
+        &self,
+        home: &Home,
+        layers: &Layers,
+        project: &Path,
+        usual_model: Option<&str>,
+        events: &Events,
+    ) -> Result<(Prepared, Models), Error> {
+        let models = self.engine.models(home, layers, project, events)?;
+        let store = Store::of(project);
+        let resumed = self.resumed(&store).map_err(Error::usage)?;
+        // A file in the project may choose the model, but never the server.
+        let last = resumed.as_ref().and_then(Conversation::model);
+        let last = last.filter(|(provider, model)| models.provider(Some(model)).is_some_and(|now| now == *provider));
+        let prepared = Prepared {
+            model: models.connect(self.model.as_deref().or(last.map(|(_, model)| model)).or(usual_model))?,
+            tools: (!self.no_tools).then(|| self.engine.tools.options(layers, home, project, events)).transpose()?,
+            role: prompt(home, if self.no_tools { "chat" } else { "system" })?,
+            context: sections([self.engine.tools.context(home, project, events), self.notes(project, events)]),
+            summary_system: prompt(home, "summary")?,
+            store,
+            resumed,
+            events: events.clone(),
+        };
+        Ok((prepared, models))
+    }
+
+    fn resumed(&self, store: &Store) -> Result<Option<Conversation>, engine::StoreError> {
+        match &self.resume {
+            Some(id) => store.open(id).map(Some),
+            None => self.latest.then(|| store.latest()).transpose(),
+        }
+    }
+
+    /// The end of the project's notes. In the loop they are part of the prompt.
+    fn notes(&self, project: &Path, events: &Events) -> String {
+        let path = project.join(".aidd/notes.md").canonicalize().ok();
+        let path = path.filter(|path| !self.engine.tools.no_context && path.starts_with(project) && path.is_file());
+        let notes = path.and_then(|path| files::read_text(&path).inspect_err(|e| events.warn(e.to_string())).ok()?);
+        let heading =
+            "# Notes from earlier conversations\n\nFrom .aidd/notes.md. Add there what later ones should know.";
+        notes.map(|notes| format!("{heading}\n\n{}", files::tail(&notes, LONGEST_NOTES))).unwrap_or_default()
+    }
+}
+
+impl Prepared {
+    pub async fn open(self) -> Result<Engine, engine::Error> {
+        let Self { model, tools, role, context, summary_system, store, resumed, events } = self;
+        let toolbox = match tools {
+            Some(tools) => Some(Toolbox::open(tools, events.clone()).await),
+            None => None,
+        };
+        let conversation = resumed.map_or_else(|| store.create(), Ok).unwrap_or_else(|error| {
+            events.warn(format!("This conversation will not be saved: {error}"));
+            Conversation::default()
+        });
+        let system = sections([role, context]);
+        Engine::new(Parts { model: Box::new(model), toolbox, conversation, system, summary_system, events })
+    }
+}
+
+/// The exit code for a turn that failed.
+pub fn exit_code(error: &engine::Error) -> u8 {
+    match error {
+        engine::Error::Interrupted => exit::TIMEOUT,
+        engine::Error::Model(llm::Error::Limited { .. }) => exit::USAGE_LIMIT,
+        engine::Error::Model(_) | engine::Error::CutOff => exit::PROVIDER,
+        engine::Error::NoReply => exit::NO_ASSISTANT,
+        engine::Error::Conversation(_) | engine::Error::Repeating(_) => exit::GENERAL,
+    }
+}
