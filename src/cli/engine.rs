@@ -51,6 +51,7 @@ pub fn provider_is_configured(home: &Home, layers: &Layers) -> Result<bool, Erro
 }
 
 /// The models that the flags and the user's config lead to.
+#[derive(Clone)]
 pub struct Models {
     providers: Providers,
     choice: Choice,
@@ -75,6 +76,13 @@ impl Models {
             self.provider(model).ok_or_else(|| Error::new(exit::NO_ASSISTANT, providers::Error::NoProvider))?;
         let server = self.providers.server(provider, self.choice.base_url.as_deref()).map_err(Error::usage)?;
         Ok(Catalog::ask(server, &self.providers, &self.prices).await)
+    }
+
+    /// Those of `provider`. `--base-url` holds only for the provider that it was given for.
+    pub fn of(&self, provider: &str) -> Self {
+        let is_same = self.provider(None).is_some_and(|own| own.eq_ignore_ascii_case(provider));
+        let base_url = self.choice.base_url.clone().filter(|_| is_same);
+        Self { choice: Choice { provider: Some(provider.into()), base_url }, ..self.clone() }
     }
 
     /// The name of the provider that would be asked for `model`.

@@ -2,6 +2,7 @@
 
 mod agents;
 pub mod backlog;
+mod chat;
 mod completions;
 mod conversation;
 mod demo;
@@ -41,6 +42,8 @@ enum Command {
     Demo(demo::Demo),
     /// Run the built-in agent once
     Exec(Box<exec::Exec>),
+    /// Talk to the built-in agent
+    Chat(Box<chat::Chat>),
     /// Show the transcript of an iteration, or the debug log
     Logs(logs::Arguments),
     /// Print a shell's completion script
@@ -69,6 +72,7 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
     match arguments.command {
         Some(Command::Demo(demo)) => demo.run().await,
         Some(Command::Exec(exec)) => exec.run().await,
+        Some(Command::Chat(chat)) => chat.run().await,
         Some(Command::Logs(arguments)) => logs::run(arguments),
         Some(Command::Completions(arguments)) => completions::run(arguments, Arguments::command()),
         Some(Command::Man(arguments)) => manual::run(arguments, Arguments::command()),

@@ -18,6 +18,8 @@ const KEYS: &[&str] = &[
     "sandbox_hide",
     "skills_directories",
     "mcp_servers",
+    "approval",
+    "theme",
 ];
 
 /// A misspelt key is an error, since it may be a limit or a rule that would silently not apply.

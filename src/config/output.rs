@@ -7,6 +7,14 @@ pub fn in_ci() -> bool {
     env::var_os("CI").is_some_and(|value| !["", "0", "false"].iter().any(|no| value.eq_ignore_ascii_case(no)))
 }
 
+pub fn is_dumb_terminal() -> bool {
+    env::var_os("TERM").is_some_and(|name| name == "dumb")
+}
+
+pub fn wants_no_colour() -> bool {
+    env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+}
+
 pub fn log_filter() -> Option<String> {
     env::var("AIDD_LOG").ok().filter(|filter| !filter.trim().is_empty())
 }

@@ -130,7 +130,7 @@ impl Store {
         all.into_iter().rev().map(|(_, id)| id).collect()
     }
 
-    fn path(&self, id: &str) -> PathBuf {
+    pub fn path(&self, id: &str) -> PathBuf {
         self.folder.join(format!("{id}.jsonl"))
     }
 
@@ -177,6 +177,13 @@ impl Conversation {
     /// About how many tokens the next request will hold.
     pub fn tokens(&self) -> u64 {
         self.counted.0.saturating_add(self.history.estimated_tokens().saturating_sub(self.counted.1))
+    }
+
+    /// Deletes its file if nothing was ever asked, so that it is not the latest one to go on with.
+    pub(super) fn discard_if_unused(&self) {
+        if let (None, Some((path, _))) = (&self.model, &self.file) {
+            let _ = fs::remove_file(path);
+        }
     }
 
     /// How often the model has answered since the start or the last compaction.

@@ -102,6 +102,7 @@ impl Engine {
 
     /// Ends the background tasks and MCP servers.
     pub async fn close(self) {
+        self.conversation.discard_if_unused();
         if let Some(toolbox) = self.toolbox {
             toolbox.close().await;
         }

@@ -28,6 +28,7 @@ use crate::policy::{Action, Denial, Mode, Policy, Question, Rules};
 use crate::process::Family;
 use crate::process::sandbox::{Confinement, real_path};
 use capture::Spills;
+pub use read::MAX_IMAGE_BYTES;
 use skills::Skills;
 
 /// The most text that one call gives the model.

@@ -12,7 +12,7 @@ use crate::files;
 use crate::policy::{Action, Denied};
 
 /// Providers take 5 MiB, after base64 has added a third.
-const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
+pub const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

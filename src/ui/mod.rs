@@ -1,5 +1,6 @@
 //! Views of the event stream and of the backlog.
 
+pub mod chat;
 pub mod exec;
 pub mod feature_list;
 pub mod notify;

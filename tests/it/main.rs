@@ -2,6 +2,7 @@
 
 mod backends;
 mod backlog;
+mod chat;
 mod driver;
 mod engine;
 mod models;
