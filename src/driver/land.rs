@@ -26,6 +26,7 @@ impl Attempt {
             session.results.save(desk, &self.snapshot)?;
         }
         desk.publish(stack).await?;
+        desk.absorb();
         self.announce_landing(&proof, &commit);
         Ok(Turn::Landed)
     }

@@ -142,7 +142,7 @@ impl Attempt {
             let known = proof.reports.iter().find(|report| report.command == *verify).cloned();
             let report = match known {
                 Some(report) => report,
-                None => Rc::new(bench.run(verify, Stage::After, timeout_after(None)).await?),
+                None => Rc::new(bench.run(verify, Stage::Before, timeout_after(None)).await?),
             };
             let id = &feature.id;
             if report.is_unrunnable() {

@@ -16,7 +16,11 @@ fn with_spec() -> (World, String) {
 #[test]
 fn a_spec_becomes_a_finished_project_in_a_new_directory() {
     let (mut world, spec) = with_spec();
-    world.drive(&planner(PLAN), &["--project-dir", "new/app", "--spec", &spec]).exits(0).says("backlog is finished");
+    world
+        .drive(&planner(PLAN), &["--project-dir", "new/app", "--spec", &spec])
+        .exits(0)
+        .says("has 2 features")
+        .says("backlog is finished");
     world.project.push("new/app");
     assert_eq!(world.calls(), ["initializer 1", "coding a 1", "coding b 1"]);
     assert_eq!(world.landed(), ["a", "b"]);

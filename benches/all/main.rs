@@ -1,0 +1,33 @@
+//! `cargo bench` measures the release binary from outside; `cargo bench -- NAME...` runs some. Linux only.
+
+mod driver;
+mod engine;
+mod measure;
+#[path = "../../tests/it/support/mod.rs"]
+#[allow(unused_imports)]
+mod support;
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("engine", engine::turns),
+    ("conversation", engine::long_conversation),
+    ("search", engine::search),
+    ("gap", driver::gap),
+    ("parallel", driver::parallel),
+    ("backlog", driver::backlog),
+    ("repository", driver::large_repository),
+    ("flood", driver::flood),
+    ("idle", driver::idle),
+    ("night", driver::long_night),
+];
+
+fn main() {
+    // `cargo test --all-targets` runs this too, without the flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return;
+    }
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, run) in BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())) {
+        println!("{name}");
+        run();
+    }
+}
