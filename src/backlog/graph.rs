@@ -50,6 +50,11 @@ impl Backlog {
         feature.dependencies.iter().filter_map(unfinished).collect()
     }
 
+    /// The features that one depends on, finished or not.
+    pub fn needs<'a>(&'a self, feature: &'a Feature) -> impl Iterator<Item = &'a Feature> {
+        feature.dependencies.iter().filter_map(|name| self.resolve(name)).map(|at| &self.features[at])
+    }
+
     /// Rings of unfinished features, in which each needs the next and the last needs the first.
     pub fn cycles(&self) -> Vec<Vec<String>> {
         let ids = |cycle: Vec<usize>| cycle.into_iter().map(|at| self.features[at].id.clone()).collect();

@@ -66,6 +66,13 @@ impl Backlog {
         Self::new(source, contents)
     }
 
+    /// A backlog whose feature files were read elsewhere, such as from a commit.
+    pub fn from_files(files: impl Iterator<Item = Result<Feature, Problem>>) -> Self {
+        let mut contents = Contents::default();
+        contents.features = files.filter_map(|file| file.map_err(|it| contents.problems.push(it)).ok()).collect();
+        Self::new(Some(layout::FEATURES.into()), contents)
+    }
+
     fn new(source: Option<PathBuf>, contents: Contents) -> Self {
         let mut backlog =
             Self { source, features: contents.features, file_problems: contents.problems, ..Self::default() };

@@ -49,7 +49,7 @@ fn load(project: &Path) -> Result<(Backlog, Todos, Vec<Problem>), Error> {
     Ok((backlog, todos, problems))
 }
 
-fn require_directory(project: &Path) -> Result<(), Error> {
+pub(super) fn require_directory(project: &Path) -> Result<(), Error> {
     if project.is_dir() {
         return Ok(());
     }
@@ -62,7 +62,7 @@ fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
 }
 
 /// A reader that has seen enough and closed the pipe is no error.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -12,10 +12,12 @@ mod exec;
 pub mod logs;
 mod manual;
 mod models;
+mod report;
 mod run;
 mod serve;
 mod settings;
 pub mod tools;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -52,6 +54,8 @@ enum Command {
     Man(manual::Arguments),
     /// List a provider's models, with their tiers and prices
     Models(models::Arguments),
+    /// Print what the last run built, what proves it, what it cost and what needs you
+    Report(report::Arguments),
     /// Follow and steer the project's runs in a browser
     Serve(serve::Arguments),
 }
@@ -77,6 +81,7 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
         Some(Command::Completions(arguments)) => completions::run(arguments, Arguments::command()),
         Some(Command::Man(arguments)) => manual::run(arguments, Arguments::command()),
         Some(Command::Models(arguments)) => models::run(arguments).await,
+        Some(Command::Report(arguments)) => report::run(arguments).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,
         None => arguments.main.run().await,
     }

@@ -66,6 +66,9 @@ pub struct Loop {
     /// Show the backlog's progress
     #[arg(long, visible_alias = "status", group = "job", help_heading = "Without an agent")]
     pub feature_list: bool,
+    /// With --feature-list: follow a run until it ends
+    #[arg(long, requires = "feature_list", help_heading = "Without an agent")]
+    pub watch: bool,
     /// Look for faults in the feature files
     #[arg(long, group = "job", help_heading = "Without an agent")]
     pub check_features: bool,
@@ -97,7 +100,9 @@ pub struct Loop {
 impl Loop {
     pub async fn run(self) -> Result<u8, Error> {
         let project = self.project()?;
-        if self.feature_list {
+        if self.watch {
+            return super::watch::run(&project, &self.selection(), self.json).await;
+        } else if self.feature_list {
             return backlog::feature_list(&project, &self.selection(), self.json);
         } else if self.check_features {
             return backlog::check_features(&project, self.json);
@@ -166,7 +171,7 @@ impl Loop {
             clean: !settings.no_clean,
             secrets: secrets.clone(),
             iterations,
-            shelter: Some(driver::state_dir(&home, &project).join("transcripts")),
+            state: driver::state_dir(&home, &project),
             jobs: settings.jobs.unwrap_or(1),
         });
         let events = output.events();
@@ -199,6 +204,7 @@ impl Loop {
             Err(error) => Summary { exit_code: error.code, reason: error.message.clone(), ..Summary::default() },
         };
         let ran = ran.map(|_| summary.exit_code).inspect(|_| events.emit(Event::RunEnded(summary.clone())));
+        let ran = ran.inspect_err(|_| output.record_failure(summary.clone()));
         if let Some(notifier) = notifier {
             notifier.finish(summary).await;
         }
@@ -332,7 +338,7 @@ fn exit_code(end: &End) -> u8 {
     }
 }
 
-fn from_driver(error: driver::Error) -> Error {
+pub(super) fn from_driver(error: driver::Error) -> Error {
     match error {
         driver::Error::Usage(_) | driver::Error::Config(_) => Error::usage(error),
         _ => error.into(),

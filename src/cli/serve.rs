@@ -4,9 +4,10 @@ use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+use super::report::locate;
 use super::{Error, exit};
-use crate::ui::web::guard::Listener;
-use crate::ui::web::{self, Page};
+use crate::ui::web::guard::{self, Listener};
+use crate::ui::web::{self, dashboard};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,13 +29,17 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
+    let (project, state) = locate(&arguments.project_dir)?;
     let usual = if arguments.allow_remote { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     let address = SocketAddr::new(arguments.host.unwrap_or(usual.into()), arguments.port);
-    let listener = Listener::bind(address, arguments.allow_remote).await?.known_as(arguments.allow_host);
+    let listener = match Listener::bind(address, arguments.allow_remote).await {
+        Err(error @ guard::Error::Remote(_)) => return Err(Error::usage(error)),
+        bound => bound?.known_as(arguments.allow_host),
+    };
     // In the order of the navigation.
-    let pages: Vec<Page> = vec![];
+    let pages = vec![dashboard::page(&project, &state)?];
     let site = web::site(pages, listener.token());
-    let _ = writeln!(std::io::stdout(), "Serving {} at {}", arguments.project_dir.display(), listener.url("http"));
+    let _ = writeln!(std::io::stdout(), "Serving {} at {}", project.display(), listener.url("http"));
     listener.serve(site).await?;
     Ok(exit::OK)
 }

@@ -123,6 +123,10 @@ impl State {
         self.running.contains_key(IN_PLACE) || self.held.values().any(|held| held.in_tree && held.work.is_planning())
     }
 
+    pub fn is_about(&self, repository: &str) -> bool {
+        self.repository == repository
+    }
+
     /// Whether nothing is half done.
     pub fn is_settled(&self) -> bool {
         self.running.is_empty() && self.pending.is_none()

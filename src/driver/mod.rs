@@ -36,6 +36,7 @@ mod schedule;
 mod session;
 mod shelf;
 mod step;
+mod stored;
 mod survey;
 mod sweep;
 pub mod tally;
@@ -54,6 +55,7 @@ pub use preview::{Preview, preview};
 pub use push::Push;
 pub use request::{check_request, config_layers};
 pub use run::run;
+pub use stored::{Stored, deliver};
 
 use crate::backend::{Ending, Timeouts};
 use crate::backlog::{self, Filter};

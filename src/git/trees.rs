@@ -33,6 +33,13 @@ impl Git {
         Ok(changes)
     }
 
+    /// The files that a tree or commit holds below `folder`, by their path from there.
+    pub fn files_below(&self, tree: &Oid, folder: &Path) -> Result<Vec<(PathBuf, Entry)>, Error> {
+        let mut files = Vec::new();
+        self.diff_below(Path::new(""), None, subtree(self.entries(tree, &[folder])?.get(folder)), &mut files)?;
+        Ok(files.into_iter().filter_map(|file| Some((file.path, file.to?))).collect())
+    }
+
     fn diff_below(
         &self,
         path: &Path,

@@ -5,6 +5,7 @@ pub mod exec;
 pub mod feature_list;
 pub mod notify;
 pub mod preview;
+pub mod report;
 pub mod web;
 
 mod columns;
@@ -12,6 +13,7 @@ mod console;
 mod live;
 mod output;
 pub mod render;
+mod run_log;
 mod scrub;
 mod shelter;
 mod transcript;

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::console::{self, Console};
 use super::render::{Detail, is_chatter, render};
+use super::run_log::{Recorder, RunLogs};
 use super::scrub::{mask, scrub};
 use super::transcript::Transcripts;
 use crate::config::secrets::Secrets;
-use crate::event::{Event, Events, Level, Record};
+use crate::event::{Event, Events, Level, Record, Summary};
 
 /// More lines or kilobytes of an agent's plain output than this in a second are a flood, which nobody could read.
 const FLOOD: usize = 500;
@@ -21,8 +22,8 @@ pub struct Options {
     pub secrets: Arc<Secrets>,
     /// The folder of transcripts.
     pub iterations: PathBuf,
-    /// A folder outside the project in which to guard them during the run.
-    pub shelter: Option<PathBuf>,
+    /// The project's private folder, which holds the run's log and guards its transcripts.
+    pub state: PathBuf,
     pub jobs: u32,
 }
 
@@ -32,7 +33,8 @@ impl Output {
     pub fn new(options: Options) -> Self {
         Self(Arc::new(Mutex::new(Views {
             console: (!options.json).then(|| Console::new(options.jobs > 1)),
-            transcripts: Transcripts::new(options.iterations, options.shelter),
+            transcripts: Transcripts::new(options.iterations, Some(options.state.join("transcripts"))),
+            recorder: Recorder::new(RunLogs::of(&options.state)),
             secrets: options.secrets,
             clean: options.clean,
             second: 0,
@@ -45,11 +47,20 @@ impl Output {
         let views = self.0.clone();
         Events::new(move |record| views.lock().unwrap_or_else(PoisonError::into_inner).take(record))
     }
+
+    /// Ends the log of a run that an error cut short, so that it is not taken for a killed one. Prints nothing.
+    pub fn record_failure(&self, summary: Summary) {
+        let mut views = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut event = Event::RunEnded(summary);
+        scrub(&mut event, &views.secrets);
+        let _ = views.recorder.write(&Record { time: chrono::Utc::now(), iteration: None, job: None, event });
+    }
 }
 
 struct Views {
     console: Option<Console>,
     transcripts: Transcripts,
+    recorder: Recorder,
     secrets: Arc<Secrets>,
     clean: bool,
     /// The current second, and the lines of plain output in it.
@@ -72,6 +83,7 @@ impl Views {
         });
         scrub(&mut record.event, &self.secrets);
         let written = self.transcripts.write(uncleaned.as_ref().unwrap_or(&record), flood);
+        let written = written.and(self.recorder.write(&record));
         if !is_chatter(&record.event) {
             for entry in render(&record, Detail::Short) {
                 tracing::info!(iteration = record.iteration, job = record.job, "{entry}");
@@ -85,7 +97,7 @@ impl Views {
         if let Err(error) = written
             && !std::mem::replace(&mut self.warned, true)
         {
-            let text = format!("{error}; the run goes on, but transcripts will have gaps");
+            let text = format!("{error}; the run goes on, but its records will have gaps");
             self.take(Record { iteration: None, event: Event::Notice { level: Level::Warning, text }, ..record });
         }
     }

@@ -8,6 +8,8 @@ use super::{Error, Workspace};
 use crate::files;
 use crate::git::{self, ConfigGuard, Git, RefUpdate};
 
+const IDENTITY: &str = "aidd-id";
+
 pub struct Repository {
     pub git: Git,
     pub guard: Rc<ConfigGuard>,
@@ -66,13 +68,17 @@ impl Repository {
 
     /// A name that this repository keeps for life, and that a new one at the same path does not have.
     pub fn identity(&self) -> Result<String, Error> {
-        let path = self.common_dir.join("aidd-id");
-        if let Some(identity) = files::read_text(&path)? {
+        if let Some(identity) = Self::identity_in(&self.common_dir)? {
             return Ok(identity);
         }
         let identity = format!("{}-{}\n", chrono::Utc::now().timestamp_micros(), std::process::id());
-        files::write_atomic(&path, &identity)?;
+        files::write_atomic(&self.common_dir.join(IDENTITY), &identity)?;
         Ok(identity)
+    }
+
+    /// `None` if aidd has never run in the repository.
+    pub fn identity_in(common_dir: &Path) -> Result<Option<String>, Error> {
+        Ok(files::read_text(&common_dir.join(IDENTITY))?)
     }
 }
 

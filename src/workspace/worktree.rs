@@ -46,7 +46,11 @@ impl Repository {
     }
 
     fn worktrees(&self) -> PathBuf {
-        self.state.join("worktrees")
+        Self::worktrees_in(&self.state)
+    }
+
+    pub fn worktrees_in(state: &Path) -> PathBuf {
+        state.join("worktrees")
     }
 }
 

@@ -19,7 +19,7 @@ use crate::files;
 use crate::git::{Change, Entry, Oid, RefUpdate};
 use crate::workspace::{Head, Repository, Workspace};
 
-const SIDE_WORKTREE: &str = "landing";
+pub const SIDE_WORKTREE: &str = "landing";
 
 /// What work starts from.
 #[derive(Clone, Default)]

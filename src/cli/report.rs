@@ -1,0 +1,66 @@
+//! `aidd report`
+
+use std::path::{Path, PathBuf};
+
+use super::backlog::{print, require_directory};
+use super::run::from_driver;
+use super::{Error, exit};
+use crate::config::Home;
+use crate::driver;
+use crate::ui;
+use crate::ui::report::{Reader, html, markdown};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// What to print
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Markdown)]
+    format: Format,
+    /// The run to report on [default: the last]
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// Read the features from this branch [default: where the last run put its work]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The project
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    project_dir: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Fit for a pull request's body
+    #[value(alias = "md")]
+    Markdown,
+    /// One self-contained page, with charts
+    Html,
+    /// Everything, for scripts
+    Json,
+    /// A test case for each feature
+    Junit,
+}
+
+pub async fn run(arguments: Arguments) -> Result<u8, Error> {
+    let (project, state) = locate(&arguments.project_dir)?;
+    let mut reader = Reader::new(&project, &state, arguments.branch);
+    let report = reader.read(arguments.run.as_deref()).await.map_err(from_driver)?;
+    if report.is_empty() {
+        let message = format!("{} has no features and no runs; name the project with --project-dir", project.display());
+        return Err(Error::new(exit::GENERAL, message));
+    }
+    let text = match arguments.format {
+        Format::Markdown => ui::defuse(&markdown::write(&report)),
+        Format::Html => html::report(&report)?,
+        Format::Json => serde_json::to_string(&report)? + "\n",
+        Format::Junit => html::junit(&report)?,
+    };
+    print(|out| out.write_all(text.as_bytes()))?;
+    Ok(exit::OK)
+}
+
+/// An existing project as a run would name it, and its private folder.
+pub fn locate(project: &Path) -> Result<(PathBuf, PathBuf), Error> {
+    require_directory(project)?;
+    let project = project.canonicalize()?;
+    let state = driver::state_dir(&Home::from_env()?, &project);
+    Ok((project, state))
+}

@@ -1,0 +1,63 @@
+//! `aidd --feature-list --watch`
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::report::locate;
+use super::run::from_driver;
+use super::{Error, exit};
+use crate::backlog::{Filter, Todos};
+use crate::ui;
+use crate::ui::feature_list::FeatureList;
+use crate::ui::report::{Changes, Reader, terminal};
+
+/// Shows the backlog anew whenever it changes, until a run has been followed to its end.
+pub async fn run(project: &Path, filter: &Filter, json: bool) -> Result<u8, Error> {
+    let (project, state) = locate(project)?;
+    let (mut changes, mut resized) = (Changes::of_project(&project, &state)?, signal(SignalKind::window_change())?);
+    let mut reader = Reader::new(&project, &state, None);
+    let (mut shown, mut first_seen) = (String::new(), None);
+    loop {
+        let (report, stored) = reader.read_with_backlog(None).await.map_err(from_driver)?;
+        let (todos, problems) = (Todos::load(&project).unwrap_or_default(), stored.backlog.problems());
+        let list = FeatureList::new(&stored.backlog, filter, &todos, &problems);
+        let ended = report.ended_run().map(str::to_owned);
+        let is_over = *first_seen.get_or_insert_with(|| ended.clone()) != ended && ended.is_some();
+        let frame = if json {
+            format!("{}\n", list.json())
+        } else {
+            let mut text = terminal::head(&report).into_bytes();
+            list.write(&mut text)?;
+            fit(ui::defuse(&String::from_utf8_lossy(&text)), is_over)
+        };
+        if frame != shown {
+            let mut out = io::stdout();
+            match out.write_all(frame.as_bytes()).and_then(|()| out.flush()) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(exit::OK),
+                written => written?,
+            }
+            shown = frame;
+        }
+        if is_over {
+            return Ok(exit::OK);
+        }
+        tokio::select! {
+            () = changes.next() => {}
+            _ = resized.recv() => {}
+        }
+    }
+}
+
+/// On a terminal, a frame is drawn over the one before. It leaves no mode set, so Ctrl-C has nothing to undo.
+fn fit(text: String, is_last: bool) -> String {
+    if !io::stdout().is_terminal() {
+        return text + "\n";
+    }
+    let rows = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
+    let (room, count) = (if is_last { usize::MAX } else { rows.saturating_sub(2) }, text.lines().count());
+    let rest = (count > room).then(|| format!("... {} more lines", count - room));
+    let lines: String = text.lines().take(room).chain(rest.as_deref()).map(|line| format!("\x1b[2K{line}\n")).collect();
+    format!("\x1b[H\x1b[?7l{lines}\x1b[J\x1b[?7h")
+}
