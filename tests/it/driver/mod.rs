@@ -1,11 +1,14 @@
 //! The loop, driven by shell scripts that stand in for an agent.
 
+mod audits;
 mod crashes;
 mod flags;
 mod gate;
 mod limits;
 mod modes;
+mod notify;
 mod parallel;
+mod push;
 mod workspace;
 
 use std::process::Command;

@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod example;
+pub mod forge;
 pub mod model;
 pub mod site;
 
