@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Error;
-use super::push::{cause, own_branch, spare_folder};
+use super::push::{PAUSE, branch_of, cause, spare_folder};
 use super::session::Session;
 use super::shelf::is_notes;
 use crate::git::{Change, Commit, Git, Oid, RefUpdate, Remote};
@@ -15,15 +15,13 @@ const SQUASH_CANDIDATES: usize = 100;
 pub async fn catch_up(session: &Session, side: Option<&str>) -> Result<(), Error> {
     let Some(push) = &session.options.push else { return Ok(()) };
     let (remote, git) = (push.remote(session).await?, &session.desk.repository.git);
-    let branch = match side {
-        Some(branch) => branch.to_owned(),
-        None => own_branch(session).await?,
-    };
+    let head = session.desk.project.head().await?;
+    let branch = side.map_or_else(|| branch_of(&head), |branch| Ok(branch.to_owned()))?;
     if remote.exposes_credential().await? {
         let reason = "it holds a credential, which the agent can read; remove it, and set AIDD_PUSH_TOKEN";
         session.flag(&session.events, "git config", reason);
     }
-    let ours = session.desk.project.head().await?.commit;
+    let ours = head.commit.clone();
     if let Err(error) = push.bounded(&session.cancel.soft, fetch(git, &remote, &branch, &ours.id)).await {
         session.events.warn(format!("Cannot fetch {branch}; going on from what this clone has: {}", cause(&error)));
     }
@@ -42,7 +40,7 @@ pub async fn catch_up(session: &Session, side: Option<&str>) -> Result<(), Error
     }
     let name = format!("refs/heads/{branch}");
     let local = git.find(&name).await?;
-    let base = own_branch(session).await.unwrap_or_else(|_| ours.id.short().to_owned());
+    let base = branch_of(&head).unwrap_or_else(|_| ours.id.short().to_owned());
     let mut others = others.into_iter().chain([(base, ours)]);
     let Some(mut tip) = local.clone().or_else(|| Some(others.next()?.1)) else { return Ok(()) };
     for (name, other) in others {
@@ -64,7 +62,10 @@ async fn pushed(remote: &Remote, branch: &str) -> Result<Vec<(String, Oid)>, Err
 }
 
 async fn fetch(git: &Git, remote: &Remote, branch: &str, ours: &Oid) -> Result<(), Error> {
-    remote.fetch(branch, false).await?;
+    if remote.fetch(branch, false).await.is_err() {
+        tokio::time::sleep(PAUSE).await;
+        remote.fetch(branch, false).await?;
+    }
     let mut wanted = pushed(remote, branch).await?;
     for (_, tip) in &wanted {
         if !git.is_ancestor(ours, tip).await? && git.text(&["rev-parse", "--is-shallow-repository"]).await? == "true" {

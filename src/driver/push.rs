@@ -9,6 +9,10 @@ use super::session::Session;
 use super::{End, Error, handover};
 use crate::config::environment::PushSecrets;
 use crate::git::{self, Git, Oid, Remote};
+use crate::workspace::Head;
+
+/// Before the second try at an exchange that a night depends on.
+pub const PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Push {
     /// For each exchange with the remote.
@@ -41,10 +45,8 @@ pub fn spare_folder(branch: &str) -> String {
     format!("aidd/unpushed/{branch}")
 }
 
-/// The branch that the user's tree is on.
-pub async fn own_branch(session: &Session) -> Result<String, Error> {
-    let branch = session.desk.project.head().await?.branch;
-    let name = branch.as_deref().and_then(|branch| branch.strip_prefix("refs/heads/")).map(str::to_owned);
+pub fn branch_of(head: &Head) -> Result<String, Error> {
+    let name = head.branch.as_deref().and_then(|branch| branch.strip_prefix("refs/heads/")).map(str::to_owned);
     name.ok_or_else(|| Error::Usage("HEAD is detached, so --push needs --branch NAME".into()))
 }
 
@@ -74,7 +76,7 @@ pub async fn alongside(session: &Session, run: impl Future<Output = Result<End, 
     // With a step half done the counters cannot be trusted, but what has landed can.
     let is_settled = session.desk.journal.state().is_settled();
     let left = if is_settled { handover::leave(session).await } else { Ok(()) };
-    let sent = push.bounded(hard, pusher.send(true)).await;
+    let sent = push.bounded(hard, pusher.send_last()).await;
     if sent.is_ok() {
         // A remote may forbid deleting, and a branch that is left over does no harm.
         let _ = push.bounded(hard, pusher.tidy()).await;
@@ -105,20 +107,23 @@ struct Pusher<'a> {
 }
 
 impl Pusher<'_> {
-    /// The branch on which work lands, and its tip.
-    async fn landed(&self) -> Result<(String, Oid), Error> {
-        let side = self.session.desk.journal.state().side_branch.clone();
-        let branch = match side {
-            Some(branch) => branch,
-            None => own_branch(self.session).await?,
-        };
-        // Not the ref, on which an agent in the user's tree may have committed just now.
-        Ok((branch, self.session.desk.view().head.commit.id))
+    /// The branch on which work lands, and its tip. Not HEAD, which an agent in the user's tree may have moved.
+    fn landed(&self) -> Result<(String, Oid), Error> {
+        let (side, head) = (self.session.desk.journal.state().side_branch.clone(), self.session.desk.view().head);
+        Ok((side.map_or_else(|| branch_of(&head), Ok)?, head.commit.id))
+    }
+
+    async fn send_last(&mut self) -> Result<(), Error> {
+        if self.send(false).await.is_ok() {
+            return Ok(());
+        }
+        tokio::time::sleep(PAUSE).await;
+        self.send(true).await
     }
 
     /// Tries everything, and returns the first failure.
     async fn send(&mut self, is_last: bool) -> Result<(), Error> {
-        let ((branch, tip), mut saved) = (self.landed().await?, Ok(()));
+        let ((branch, tip), mut saved) = (self.landed()?, Ok(()));
         let sent = self.send_landed(&branch, &tip, is_last).await;
         for branch in handover::saved_branches(self.session) {
             saved = saved.and(self.send_saved(&branch).await);
@@ -163,7 +168,7 @@ impl Pusher<'_> {
 
     /// Deletes aidd's branches whose work has since been landed or blocked, and pushed as such.
     async fn tidy(&self) -> Result<(), Error> {
-        let ((branch, tip), needed) = (self.landed().await?, handover::saved_branches(self.session));
+        let ((branch, tip), needed) = (self.landed()?, handover::saved_branches(self.session));
         for spent in self.seen.difference(&needed).filter(|branch| branch.starts_with("aidd/wip/")) {
             if self.remote.tip(spent).await?.is_some() {
                 self.remote.delete(spent).await?;

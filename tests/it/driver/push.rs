@@ -103,6 +103,7 @@ fn the_next_night_follows_what_became_of_the_pull_request() {
         ("true".to_owned(), "a", "a.txt b.txt"),
         (format!("git merge -q --no-ff -m Merge origin/night; {edit}"), "edited", "b.txt"),
         (format!("git merge -q --squash origin/night; git commit -qm Squash; {edit}"), "edited", "b.txt"),
+        (format!("git commit -q --allow-empty -m Day; git cherry-pick ..origin/night; {edit}"), "edited", "b.txt"),
         ("git merge -q --squash origin/night; git commit -qm Squash; git push -q origin :night".into(), "a", "b.txt"),
     ] {
         let origin = World::backlog(&["a", "b"]).published();

@@ -3,8 +3,8 @@
 mod runner;
 
 use crate::driver::BUILD;
-use crate::support::World;
 use crate::support::forge::TOKEN;
+use crate::support::{Ran, World};
 use runner::Job;
 
 /// A clone as actions/checkout leaves it, with the token stored in both its older and its newer way.
@@ -73,15 +73,17 @@ fn lfs_files_travel_with_landed_and_unfinished_work() {
     origin.write(".gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n");
     origin.commit();
     let origin = origin.published();
+    let url = origin.serve_origin();
     let run = |script: &str| {
         let night = origin.night();
         assert!(night.provide("git-lfs"), "git-lfs is missing");
-        night.sh("git lfs install --skip-repo");
-        night.drive(script, &["--push", "--branch", "night", "--max-iterations", "2"]).exits(0);
+        night.sh(&format!("git lfs install --skip-repo; git remote set-url origin {url}"));
+        let mut command = night.agent(script, &["--push", "--branch", "night", "--max-iterations", "2"]);
+        Ran::of(command.env("AIDD_PUSH_TOKEN", TOKEN)).exits(0).never_says("WARNING");
     };
     run(r#"echo "large $AIDD_FEATURE" > "$AIDD_FEATURE.bin"; touch a.txt"#);
     assert!(origin.at_origin("git show night:a.bin").contains("oid sha256:"));
-    assert_eq!(origin.at_origin("find lfs/objects -type f | xargs cat | sort"), "large a\nlarge b");
+    assert_eq!(origin.at_origin("cat ../lfs/* | sort"), "large a\nlarge b");
     run("cat a.bin b.bin > b.txt");
     assert_eq!(origin.at_origin("git show night:b.txt"), "large a\nlarge b");
 }

@@ -61,6 +61,9 @@ fn backend(root: &Path, method: Method, uri: Uri, headers: HeaderMap, body: Byte
     if header("authorization") != format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{TOKEN}"))) {
         return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"git\"")]).into_response();
     }
+    if let Some((_, object)) = uri.path().split_once("/info/lfs/") {
+        return lfs(root, &method, &format!("http://{}", header("host")), object, &body);
+    }
     let mut command = Command::new(which::which("git").unwrap());
     command.arg("http-backend").env_clear().env("GIT_PROJECT_ROOT", root).envs([
         ("GIT_HTTP_EXPORT_ALL", "1"),
@@ -78,4 +81,24 @@ fn backend(root: &Path, method: Method, uri: Uri, headers: HeaderMap, body: Byte
     let (head, content) = output.split_at(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
     let kind = str::from_utf8(head).unwrap().lines().find_map(|line| line.strip_prefix("Content-Type: "));
     ([("content-type", kind.unwrap_or("text/plain"))], content.to_vec()).into_response()
+}
+
+/// Git LFS's batch API and basic transfers, with the objects in `root/lfs`.
+fn lfs(root: &Path, method: &Method, server: &str, path: &str, body: &[u8]) -> Response {
+    let store = root.join("lfs");
+    std::fs::create_dir_all(&store).unwrap();
+    match path {
+        "objects/batch" => {
+            let mut batch: serde_json::Value = serde_json::from_slice(body).unwrap();
+            let operation = batch["operation"].as_str().unwrap().to_owned();
+            for object in batch["objects"].as_array_mut().unwrap() {
+                let href = format!("{server}/origin.git/info/lfs/{}", object["oid"].as_str().unwrap());
+                object["actions"][&operation]["href"] = href.into();
+            }
+            ([("content-type", "application/vnd.git-lfs+json")], batch.to_string()).into_response()
+        }
+        _ if path.starts_with("locks") => StatusCode::NOT_FOUND.into_response(),
+        _ if method == Method::PUT => std::fs::write(store.join(path), body).unwrap().into_response(),
+        _ => std::fs::read(store.join(path)).map_err(|_| StatusCode::NOT_FOUND).into_response(),
+    }
 }
