@@ -14,6 +14,13 @@ const GUARDED: [&str; 4] = ["config", "config.worktree", "info/attributes", "inf
 /// Each file's mode and content, by its path in the git directory.
 type Files = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
+/// git-lfs notes what it learns of a server in the config, also during aidd's own push. That is no cause for alarm.
+fn without_lfs_notes((mode, bytes): &(u32, Vec<u8>)) -> (u32, Vec<&[u8]>) {
+    const NOTES: [&[u8]; 4] = [b"[lfs", b"\taccess = ", b"\tlocksverify = ", b"\trepositoryformatversion = "];
+    let lines = bytes.split(|&byte| byte == b'\n');
+    (*mode, lines.filter(|line| !NOTES.iter().any(|note| line.starts_with(note))).collect())
+}
+
 pub struct ConfigGuard {
     git_dir: PathBuf,
     /// Holds `trusted` for the run after a crash.
@@ -75,7 +82,9 @@ impl ConfigGuard {
                 }
                 None => files::remove(&path)?,
             }
-            self.restored.borrow_mut().push(path);
+            if trusted.get(name).map(without_lfs_notes) != current.get(name).map(without_lfs_notes) {
+                self.restored.borrow_mut().push(path);
+            }
         }
         Ok(())
     }

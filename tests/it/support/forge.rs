@@ -98,7 +98,9 @@ fn lfs(root: &Path, method: &Method, server: &str, path: &str, body: &[u8]) -> R
             ([("content-type", "application/vnd.git-lfs+json")], batch.to_string()).into_response()
         }
         _ if path.starts_with("locks") => StatusCode::NOT_FOUND.into_response(),
-        _ if method == Method::PUT => std::fs::write(store.join(path), body).unwrap().into_response(),
+        _ if method == Method::PUT => {
+            std::fs::write(store.join(path), body).map_err(|_| StatusCode::CONFLICT).into_response()
+        }
         _ => std::fs::read(store.join(path)).map_err(|_| StatusCode::NOT_FOUND).into_response(),
     }
 }
