@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Error;
 use super::push::{PAUSE, branch_of, cause, spare_folder};
 use super::session::Session;
-use super::shelf::is_notes;
+use super::shelf::{is_notes, retire};
 use crate::git::{Change, Commit, Git, Oid, RefUpdate, Remote};
 
 /// How many of the base's commits are looked at, for the one that squashed the branch.
@@ -40,6 +40,12 @@ pub async fn catch_up(session: &Session, side: Option<&str>) -> Result<(), Error
     }
     let name = format!("refs/heads/{branch}");
     let local = git.find(&name).await?;
+    if let Some((local, theirs)) = local.as_ref().zip(remote.tip(&branch).await?)
+        && git.is_ancestor(&local.id, &theirs).await?
+        && git.diff(&local.id, &theirs)?.iter().any(|change| session.desk.project.is_metadata(&change.path))
+    {
+        forget_own_progress(session, &remote).await?;
+    }
     let base = branch_of(&head).unwrap_or_else(|_| ours.id.short().to_owned());
     let mut others = others.into_iter().chain([(base, ours)]);
     let Some(mut tip) = local.clone().or_else(|| Some(others.next()?.1)) else { return Ok(()) };
@@ -61,6 +67,24 @@ async fn pushed(remote: &Remote, branch: &str) -> Result<Vec<(String, Oid)>, Err
     Ok(all)
 }
 
+/// The unfinished and the blocked work that they have pushed.
+async fn saved(remote: &Remote) -> Result<Vec<(String, Oid)>, Error> {
+    Ok([remote.branches_in("aidd/wip").await?, remote.branches_in("aidd/blocked").await?].concat())
+}
+
+/// Another machine has gone on from where this one stopped, so this one resumes as a fresh clone would.
+async fn forget_own_progress(session: &Session, remote: &Remote) -> Result<(), Error> {
+    let project = &session.desk.project;
+    for (branch, _) in saved(remote).await? {
+        project.git.update_refs(&retire(project, &branch).await?).await?;
+    }
+    session.desk.journal.record(|state| {
+        state.held.retain(|_, held| held.in_tree);
+        state.tallies.clear();
+        (state.side_branch, state.last_iteration) = (None, 0);
+    })
+}
+
 async fn fetch(git: &Git, remote: &Remote, branch: &str, ours: &Oid) -> Result<(), Error> {
     if remote.fetch(branch, false).await.is_err() {
         tokio::time::sleep(PAUSE).await;
@@ -72,8 +96,7 @@ async fn fetch(git: &Git, remote: &Remote, branch: &str, ours: &Oid) -> Result<(
             remote.fetch(branch, true).await?;
         }
     }
-    wanted.extend(remote.branches_in("aidd/wip").await?);
-    wanted.extend(remote.branches_in("aidd/blocked").await?);
+    wanted.extend(saved(remote).await?);
     for (_, tip) in &wanted {
         remote.fetch_lfs(tip).await?;
     }

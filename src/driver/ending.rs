@@ -65,7 +65,7 @@ pub fn summarize(session: &Session, end: &End) -> Summary {
             _ => {}
         }
     }
-    if let Some(branch) = session.desk.journal.state().side_branch.clone() {
+    if let Some(branch) = session.desk.journal.state().side_branch.clone().filter(|_| session.options.push.is_none()) {
         let reason = format!("the work is on this branch; take it with `git merge {branch}`");
         summary.attention.push(Attention { subject: branch, reason });
     }

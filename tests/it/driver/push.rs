@@ -38,6 +38,16 @@ fn each_landing_is_pushed_and_unfinished_work_is_resumed_night_after_night() {
 }
 
 #[test]
+fn machines_can_take_turns() {
+    let laptop = World::backlog(&["a"]).published();
+    laptop.drive("echo 1 >> half", &ONE).exits(0);
+    laptop.night().drive("echo 2 >> half", &ONE).exits(0);
+    laptop.drive("mv half a.txt", &ONE).exits(0);
+    assert_eq!(laptop.calls(), ["coding a 1", "coding a 3"]);
+    assert_eq!(laptop.at_origin("git show night:a.txt"), "1\n2");
+}
+
+#[test]
 fn work_in_the_users_tree_is_pushed_and_their_own_files_are_not() {
     let origin = World::backlog(&["a"]).published();
     origin.write("private.txt", "mine");
