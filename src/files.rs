@@ -63,18 +63,27 @@ pub fn read_text(path: &Path) -> Result<Option<String>, Error> {
 
 /// Replaces a file in one step, creating its folders. An existing file keeps its mode; a link is written through.
 pub fn write_atomic(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    write(path, bytes.as_ref(), false)
+}
+
+/// Like [`write_atomic`], for a file that only its owner may read.
+pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+    write(path, bytes.as_ref(), true)
+}
+
+fn write(path: &Path, bytes: &[u8], is_private: bool) -> Result<(), Error> {
     let write = || -> io::Result<()> {
         let target = if path.is_symlink() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
         let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
         fs::create_dir_all(folder)?;
         let mut file = tempfile::Builder::new()
             .prefix(TEMP_PREFIX)
-            .permissions(Permissions::from_mode(0o666))
+            .permissions(Permissions::from_mode(if is_private { 0o600 } else { 0o666 }))
             .tempfile_in(folder)?;
-        if let Ok(old) = fs::metadata(&target) {
+        if !is_private && let Ok(old) = fs::metadata(&target) {
             file.as_file().set_permissions(old.permissions())?;
         }
-        file.as_file_mut().write_all(bytes.as_ref())?;
+        file.as_file_mut().write_all(bytes)?;
         file.persist(&target)?;
         Ok(())
     };

@@ -1,5 +1,6 @@
 //! Runs a coding agent. Each kind implements [`Backend`], and one supervisor times, nudges and ends them all.
 
+pub mod account;
 mod acp;
 mod builtin;
 mod claude;

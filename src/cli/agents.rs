@@ -81,7 +81,7 @@ impl Hiring<'_> {
             None if Cli::Opencode.is_installed() => Cli::Opencode,
             None if provider_is_configured(self.home, self.layers)? => Cli::Builtin,
             None => OTHERS.into_iter().find(|cli| cli.is_installed()).ok_or_else(|| {
-                let remedy = "set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, \
+                let remedy = "run `aidd auth setup`, set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, \
                     or install OpenCode, Claude Code, Codex, Kilo or Gemini";
                 Error::new(exit::NO_ASSISTANT, format!("no coding agent is available; {remedy}"))
             })?,

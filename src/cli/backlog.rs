@@ -38,7 +38,7 @@ pub fn sync(project: &Path, json: bool) -> Result<u8, Error> {
     Ok(if report.conflicts.is_empty() && report.problems.is_empty() { exit::OK } else { exit::GENERAL })
 }
 
-fn load(project: &Path) -> Result<(Backlog, Todos, Vec<Problem>), Error> {
+pub(super) fn load(project: &Path) -> Result<(Backlog, Todos, Vec<Problem>), Error> {
     require_directory(project)?;
     let backlog = Backlog::load(project);
     let mut problems = backlog.problems();

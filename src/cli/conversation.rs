@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::engine::{EngineFlags, Models, prompt, sections};
-use super::{Error, exit};
+use super::settings::Settings;
+use super::{Error, auth, exit};
+use crate::backend::Cli;
 use crate::config::{Home, Layers};
 use crate::engine::{self, Conversation, Engine, Parts, Store};
 use crate::event::Events;
@@ -55,6 +57,12 @@ impl ConversationFlags {
 
     pub fn resumes(&self) -> bool {
         self.latest || self.resume.is_some()
+    }
+
+    /// See [`auth::offer`].
+    pub async fn offer_setup(&self, project: &Path) -> Result<(), Error> {
+        let flags = Settings { cli: Some(Cli::Builtin), model: self.model.clone(), ..Settings::default() };
+        auth::offer(&flags, &self.engine, project).await
     }
 
     /// `usual_model` is the one from the config files.

@@ -62,18 +62,13 @@ pub struct Models {
 impl Models {
     /// Sends nothing, and fails if the provider, its key or the model is missing.
     pub fn connect(&self, model: Option<&str>) -> Result<Client, Error> {
-        let endpoint = self.providers.select(&self.choice, model).map_err(|error| match error {
-            providers::Error::NoProvider => Error::new(exit::NO_ASSISTANT, error),
-            providers::Error::NoKey { .. } => Error::new(exit::PROVIDER, error),
-            _ => Error::usage(error),
-        })?;
+        let endpoint = self.providers.select(&self.choice, model).map_err(from_providers)?;
         Ok(Client::new(endpoint, self.options.clone(), self.prices.clone()))
     }
 
     /// What the provider that would be asked for `model` has on offer.
     pub async fn catalog(&self, model: Option<&str>) -> Result<Catalog, Error> {
-        let provider =
-            self.provider(model).ok_or_else(|| Error::new(exit::NO_ASSISTANT, providers::Error::NoProvider))?;
+        let provider = self.provider(model).ok_or_else(|| from_providers(providers::Error::NoProvider))?;
         let server = self.providers.server(provider, self.choice.base_url.as_deref()).map_err(Error::usage)?;
         Ok(Catalog::ask(server, &self.providers, &self.prices).await)
     }
@@ -91,7 +86,19 @@ impl Models {
     }
 }
 
+pub fn from_providers(error: providers::Error) -> Error {
+    match error {
+        providers::Error::NoProvider => Error::new(exit::NO_ASSISTANT, error),
+        providers::Error::NoKey { .. } => Error::new(exit::PROVIDER, error),
+        _ => Error::usage(error),
+    }
+}
+
 impl EngineFlags {
+    pub fn choice(&self) -> Choice {
+        Choice { provider: self.provider.clone(), base_url: self.base_url.clone() }
+    }
+
     pub fn implies_builtin(&self) -> bool {
         self.provider.is_some() || self.base_url.is_some()
     }
@@ -109,7 +116,7 @@ impl EngineFlags {
         let Self { effort, hide_thinking, no_fallbacks, no_stream, .. } = *self;
         Ok(Models {
             providers: Providers::load(home, &layers.user).map_err(Error::usage)?,
-            choice: Choice { provider: self.provider.clone(), base_url: self.base_url.clone() },
+            choice: self.choice(),
             options: llm::Options { effort, hide_thinking, no_fallbacks, no_stream, trace },
             prices: Prices::load(home).map_err(Error::usage)?,
         })

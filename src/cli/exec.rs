@@ -49,6 +49,9 @@ impl Exec {
             return self.list(&Store::of(&project));
         }
         let text = self.text()?;
+        if !self.json {
+            self.conversation.offer_setup(&project).await?;
+        }
         let home = Home::from_env()?;
         let layers = Layers::read(&home, &project).map_err(Error::usage)?;
         let Self { max_cost, max_tokens, max_time, .. } = self;

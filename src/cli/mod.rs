@@ -1,11 +1,13 @@
 //! Arguments, wiring, error printing and exit codes.
 
 mod agents;
+mod auth;
 pub mod backlog;
 mod chat;
 mod completions;
 mod conversation;
 mod demo;
+mod doctor;
 pub mod engine;
 mod error;
 mod exec;
@@ -18,6 +20,7 @@ mod serve;
 mod settings;
 pub mod tools;
 mod watch;
+mod web_chat;
 
 use std::process::ExitCode;
 
@@ -52,11 +55,16 @@ enum Command {
     Completions(completions::Arguments),
     /// Print the man page
     Man(manual::Arguments),
+    /// Set up, show, test and remove the built-in agent's keys
+    #[command(subcommand)]
+    Auth(auth::Auth),
+    /// Find what would stop a run, and say how to fix it
+    Doctor(Box<doctor::Doctor>),
     /// List a provider's models, with their tiers and prices
     Models(models::Arguments),
     /// Print what the last run built, what proves it, what it cost and what needs you
     Report(report::Arguments),
-    /// Follow and steer the project's runs in a browser
+    /// Follow and steer the project's runs, or chat, in a browser
     Serve(serve::Arguments),
 }
 
@@ -80,6 +88,8 @@ async fn dispatch(arguments: Arguments) -> Result<u8, Error> {
         Some(Command::Logs(arguments)) => logs::run(arguments),
         Some(Command::Completions(arguments)) => completions::run(arguments, Arguments::command()),
         Some(Command::Man(arguments)) => manual::run(arguments, Arguments::command()),
+        Some(Command::Auth(auth)) => auth.run().await,
+        Some(Command::Doctor(doctor)) => doctor.run().await,
         Some(Command::Models(arguments)) => models::run(arguments).await,
         Some(Command::Report(arguments)) => report::run(arguments).await,
         Some(Command::Serve(arguments)) => serve::run(arguments).await,

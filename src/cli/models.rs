@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::{Error, exit};
-use crate::config::providers::{Choice, HOSTED, Providers};
-use crate::config::{Home, Layer};
+use super::{Error, auth, exit};
+use crate::config::Home;
+use crate::config::providers::{Choice, HOSTED};
 use crate::llm::Prices;
 use crate::llm::catalog::{Catalog, Offer};
 use crate::plain::plain;
@@ -33,8 +33,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
     let Arguments { search, provider, base_url, offline, json } = arguments;
     let home = Home::from_env()?;
-    let user = Layer::read(home.config.join("config.toml")).map_err(Error::usage)?;
-    let providers = Providers::load(&home, &user).map_err(Error::usage)?;
+    let providers = auth::load(&home)?.1;
     let prices = Prices::load(&home).map_err(Error::usage)?;
     let choice = Choice { provider, base_url };
     let server = |name: &str| providers.server(name.to_owned(), choice.base_url.as_deref()).map_err(Error::usage);

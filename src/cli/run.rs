@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::agents::Hiring;
 use super::engine::EngineFlags;
 use super::settings::{Settings, Span};
-use super::{Error, backlog, exit, logs};
+use super::{Error, auth, backlog, exit, logs};
 use crate::backend::{Cli, Ending, Failure, Timeouts};
 use crate::backlog::Filter;
 use crate::config::environment::{PushSecrets, withhold_push_secrets};
@@ -114,6 +114,9 @@ impl Loop {
         if let Some(code) = self.speak_to_run(&driver::state_dir(&home, &project))? {
             return Ok(code);
         }
+        if !(self.dry_run || self.validate || self.json) {
+            auth::offer(&self.flags()?, &self.engine, &project).await?;
+        }
         self.drive(home, |hiring| match hiring.agents() {
             Err(error) if self.dry_run && error.code != exit::USAGE => {
                 hiring.events.warn(error.message);
@@ -212,7 +215,7 @@ impl Loop {
     }
 
     /// The settings from flags and the environment, with the agent that other flags imply.
-    fn flags(&self) -> Result<Settings, Error> {
+    pub fn flags(&self) -> Result<Settings, Error> {
         let mut settings = self.settings.clone();
         let may_use_builtin = settings.fallback.is_some() || settings.review_cli.is_some();
         match settings.cli {
@@ -291,7 +294,7 @@ impl Loop {
     }
 }
 
-fn shared_directories(settings: &Settings, home: &Home) -> Result<Option<Shared>, Error> {
+pub fn shared_directories(settings: &Settings, home: &Home) -> Result<Option<Shared>, Error> {
     let beside = std::env::current_exe().ok().map(|program| program.with_file_name("copydirs.txt"));
     let usual = [home.config.join("copydirs.txt")].into_iter().chain(beside).find(|list| list.is_file());
     settings.copydirs.clone().or(usual).map(|list| Shared::read(&list, &home.user)).transpose().map_err(Error::usage)

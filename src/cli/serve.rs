@@ -5,9 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use super::report::locate;
-use super::{Error, exit};
+use super::{Error, exit, web_chat};
 use crate::ui::web::guard::{self, Listener};
-use crate::ui::web::{self, dashboard};
+use crate::ui::web::{self, chat, dashboard};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,6 +26,8 @@ pub struct Arguments {
     /// Also answer to this host name, such as a proxy's
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    #[command(flatten)]
+    chat: web_chat::Flags,
 }
 
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
@@ -37,7 +39,8 @@ pub async fn run(arguments: Arguments) -> Result<u8, Error> {
         bound => bound?.known_as(arguments.allow_host),
     };
     // In the order of the navigation.
-    let pages = vec![dashboard::page(&project, &state)?];
+    let pages =
+        vec![dashboard::page(&project, &state)?, chat::page(web_chat::Host::new(arguments.chat, &project, &state)?)];
     let site = web::site(pages, listener.token());
     let _ = writeln!(std::io::stdout(), "Serving {} at {}", project.display(), listener.url("http"));
     listener.serve(site).await?;

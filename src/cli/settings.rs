@@ -117,7 +117,13 @@ impl Settings {
     /// Fills in what the flags and the environment left open: from the project's config, then the user's.
     /// Also returns warnings about the files.
     pub fn over(&self, layers: &Layers) -> Result<(Self, Vec<String>), Error> {
-        let (mut merged, mut warnings) = (Map::new(), Self::check_keys(layers)?);
+        let unknown = Self::check_keys(layers)?;
+        self.merged_over(layers).map(|(settings, warnings)| (settings, [unknown, warnings].concat()))
+    }
+
+    /// Like [`over`](Self::over), without a look at unknown keys.
+    pub fn merged_over(&self, layers: &Layers) -> Result<(Self, Vec<String>), Error> {
+        let (mut merged, mut warnings) = (Map::new(), Vec::new());
         for layer in [&layers.user, &layers.project] {
             let mut given = Self::given_in(layer)?;
             for key in ["copydirs", "push", "notify_command"] {

@@ -28,10 +28,8 @@ pub fn check(layer: &Layer, flags: &[String]) -> Result<Vec<String>, Error> {
     let known: Vec<&str> = KEYS.iter().copied().chain(flags.iter().map(String::as_str)).collect();
     let mut warnings = Vec::new();
     for key in layer.parse::<toml::Table>()?.keys().filter(|key| !known.contains(&key.as_str())) {
-        let plain = key.to_lowercase().replace('-', "_");
-        let distances = known.iter().map(|known| (strsim::damerau_levenshtein(&plain, known), known));
-        match distances.min().filter(|(distance, _)| *distance <= (plain.len() / 4).clamp(1, 2)) {
-            Some((_, meant)) => {
+        match nearest(key, known.iter().copied()) {
+            Some(meant) => {
                 let message = format!("`{key}` is not a setting; did you mean `{meant}`?");
                 return Err(Error::Invalid { path: layer.path.clone(), message });
             }
@@ -39,4 +37,17 @@ pub fn check(layer: &Layer, flags: &[String]) -> Result<Vec<String>, Error> {
         }
     }
     Ok(warnings)
+}
+
+/// A suggestion for the parser's complaint about a key inside a table, which lists the keys that it knows.
+pub(super) fn suggestion(complaint: &str) -> Option<String> {
+    let mut quoted = complaint.strip_prefix("unknown field `")?.split('`').step_by(2);
+    let key = quoted.next()?;
+    nearest(key, quoted).map(|meant| format!("`{key}` is not a setting; did you mean `{meant}`?"))
+}
+
+fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = key.to_lowercase().replace('-', "_");
+    let (distance, meant) = known.map(|known| (strsim::damerau_levenshtein(&plain, known), known)).min()?;
+    (distance <= (plain.len() / 4).clamp(1, 2)).then_some(meant)
 }

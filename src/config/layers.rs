@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::{Error, Home};
+use super::{Error, Home, keys};
 use crate::files;
 
 /// One config file. A missing one is empty.
@@ -21,8 +21,10 @@ impl Layer {
 
     /// The keys that `T` declares. Each part of aidd reads its own; the others are ignored.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(&self.text)
-            .map_err(|error| Error::Invalid { path: self.path.clone(), message: error.to_string() })
+        toml::from_str(&self.text).map_err(|error: toml::de::Error| {
+            let message = keys::suggestion(error.message()).unwrap_or_else(|| error.to_string());
+            Error::Invalid { path: self.path.clone(), message }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod assets;
 pub mod credentials;
+pub mod draft;
 pub mod environment;
 mod home;
 pub mod keys;

@@ -15,6 +15,16 @@ pub fn wants_no_colour() -> bool {
     env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
 }
 
+/// The program that opens a page, if there is a screen in front of the user to open it on.
+pub fn browser() -> Option<String> {
+    let set = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let usual = match cfg!(target_os = "macos") {
+        true => Some("open"),
+        false => set("DISPLAY").or(set("WAYLAND_DISPLAY")).map(|_| "xdg-open"),
+    };
+    set("BROWSER").or(usual.filter(|_| set("SSH_CONNECTION").is_none()).map(String::from))
+}
+
 pub fn log_filter() -> Option<String> {
     env::var("AIDD_LOG").ok().filter(|filter| !filter.trim().is_empty())
 }

@@ -1,5 +1,7 @@
 //! Which server a model is reached on, and with which key. Only the user's own config and environment have a say.
 
+mod sources;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
@@ -10,6 +12,7 @@ use serde_json::{Map, Value};
 use super::credentials::{self, Key};
 use super::secrets::is_secret_name;
 use super::{Home, Layer};
+pub use sources::{Sourced, Sources, public};
 
 pub const TIERS: [&str; 3] = ["small", "mid", "big"];
 
@@ -19,8 +22,8 @@ pub const HOSTED: [&str; 3] = ["anthropic", "openai", "openrouter"];
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "no provider is configured; set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, or name a local \
-         server with --provider ollama, --provider llama.cpp or --base-url URL"
+        "no provider is configured; run `aidd auth setup`, set ANTHROPIC_API_KEY, OPENAI_API_KEY or \
+         OPENROUTER_API_KEY, or name a local server with --provider ollama, --provider llama.cpp or --base-url URL"
     )]
     NoProvider,
     #[error("`{0}` could be any provider's model; name it as PROVIDER/ID, or set `provider` in your config.toml")]
@@ -31,7 +34,7 @@ pub enum Error {
     NoUrl(String),
     #[error("the base URL of provider `{0}` must look like https://host/v1 or http://localhost:8080/v1")]
     BadUrl(String),
-    #[error("provider `{provider}` has no key; set {variable}")]
+    #[error("provider `{provider}` has no key; set {variable}, or run `aidd auth setup {provider}`")]
     NoKey { provider: String, variable: String },
     #[error(
         "provider `{provider}` has no `{tier}` model; pass --model ID, or set models.{tier} in [providers.{provider}]"
@@ -259,10 +262,7 @@ impl Providers {
             None if preset.is_some() => Settings::default(),
             None => return Err(Error::Unknown { name: provider, known: self.names().join(", ") }),
         };
-        let parse = |url: &str| {
-            let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            url.ok_or_else(|| Error::BadUrl(provider.clone()))
-        };
+        let parse = |url: &str| parse_url(url).ok_or_else(|| Error::BadUrl(provider.clone()));
         let usual = settings.base_url.as_deref().or(preset.map(|preset| preset.base_url));
         let url = url_flag.or(self.url_in_environment(&provider)).or(usual);
         let base_url = parse(url.ok_or_else(|| Error::NoUrl(provider.clone()))?)?;
@@ -311,7 +311,7 @@ impl Providers {
         self.key_variables(provider).into_iter().find_map(key)
     }
 
-    fn url_in_environment(&self, provider: &str) -> Option<&str> {
+    pub fn url_in_environment(&self, provider: &str) -> Option<&str> {
         self.variables.get(preset(provider)?.url_variable?).map(String::as_str)
     }
 
@@ -327,6 +327,10 @@ pub fn is_tier(model: &str) -> bool {
 
 fn tier_of(model: &str) -> Option<usize> {
     TIERS.iter().position(|tier| model.eq_ignore_ascii_case(tier))
+}
+
+pub fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 fn preset(name: &str) -> Option<&'static Preset> {
@@ -373,7 +377,7 @@ mod tests {
         let mut all = providers("[providers.Work]\nbase_url = 'https://work.test/v1'\nmodels.mid = 'w'", BOTH_KEYS);
         assert_eq!(select(&all, "work", "", ""), "work Chat w None");
         assert_eq!(select(&all, "llama.cpp", "", ""), "llama.cpp Chat default None");
-        assert_eq!(select(&all, "openrouter", "", ""), "provider `openrouter` has no key; set OPENROUTER_API_KEY");
+        assert!(select(&all, "openrouter", "", "").contains("`openrouter` has no key; set OPENROUTER_API_KEY"));
         all.stored.insert("work".into(), Key { secret: "s".into(), source: "file".into() });
         assert_eq!(select(&all, "work", "", ""), r#"work Chat w Some("s")"#);
         assert_eq!(select(&all, "work", "https://other.test", ""), "work Chat w None");

@@ -1,8 +1,10 @@
-//! Recognises secret-looking environment variables, and masks their values.
+//! Recognises secret-looking environment variables, and masks their values and the stored keys.
 
 use std::borrow::Cow;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+
+use super::{Home, credentials};
 
 /// Shorter values, such as `true` or `dummy`, occur in ordinary text and protect nothing.
 const SHORTEST: usize = 8;
@@ -38,8 +40,14 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// Those in the environment, and the keys that are stored in the `AIDD_HOME` that it leads to.
     pub fn from_env() -> Self {
-        Self::new(std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())))
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let stored = Home::from_env().and_then(|home| credentials::stored(&home)).unwrap_or_default();
+        Self::new(
+            variables.chain(stored.into_iter().map(|(provider, key)| (format!("{provider}-stored-key"), key.secret))),
+        )
     }
 
     /// The secrets among these variables.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Error, Home, Layer, secrets};
+use super::{Error, Home, Layer, credentials, secrets};
 use crate::process::sandbox::Profile;
 
 /// Credentials, relative to the home directory.
@@ -107,7 +107,8 @@ impl ToolSettings {
         let cargo = moved("CARGO_HOME").unwrap_or_else(|| home.user.join(".cargo"));
         let cargo_locks = [".package-cache", ".package-cache-mutate"].map(|lock| cargo.join(lock));
 
-        let mut hidden = vec![home.config.clone(), cargo.join("credentials.toml")];
+        // The file of keys may be a link that leads out of its folder.
+        let mut hidden = vec![home.config.clone(), credentials::path(home), cargo.join("credentials.toml")];
         hidden.extend(HIDDEN.split_whitespace().map(|path| home.user.join(path)));
         hidden.extend(HIDDEN_BY_VARIABLE.split_whitespace().filter_map(moved).filter(|path| !path.starts_with("/dev")));
         hidden.extend(self.sandbox_hide.iter().cloned());

@@ -201,11 +201,7 @@ impl Collector<'_> {
             let last = workspace.git.content(last.get(&change.path))?.unwrap_or_default();
             if *secrets.mask_bytes(&last) == *last {
                 files::write_atomic(&file, masked)?;
-                self.session.flag(
-                    self.events,
-                    change.path.display(),
-                    "it held a secret from the environment, now masked",
-                );
+                self.session.flag(self.events, change.path.display(), "it held one of your secrets, now masked");
                 found = true;
             }
         }

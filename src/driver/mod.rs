@@ -56,6 +56,7 @@ pub use push::Push;
 pub use request::{check_request, config_layers};
 pub use run::run;
 pub use stored::{Stored, deliver};
+pub use survey::checks;
 
 use crate::backend::{Ending, Timeouts};
 use crate::backlog::{self, Filter};

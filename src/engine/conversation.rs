@@ -71,7 +71,11 @@ pub struct Listed {
 
 impl Store {
     pub fn of(project: &Path) -> Self {
-        Self { folder: project.join(".aidd/iterations/conversations") }
+        Self::at(project.join(".aidd/iterations/conversations"))
+    }
+
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
     }
 
     pub fn create(&self) -> Result<Conversation, Error> {

@@ -4,6 +4,7 @@ mod bench;
 mod compare;
 mod detect;
 mod excerpt;
+mod foresight;
 #[cfg(test)]
 mod real;
 mod report;
@@ -17,4 +18,5 @@ mod unrunnable;
 pub use bench::{Bench, Error, Prepare, timeout};
 pub use compare::{Kind, Regression, added_passing, regressions};
 pub use detect::detect_checks;
+pub use foresight::{Foresight, Obstacle};
 pub use report::{Reach, Report, Tally, TestState};

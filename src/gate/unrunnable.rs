@@ -49,14 +49,14 @@ pub fn hints_at_syntax(output: &str) -> bool {
 }
 
 /// Catches those that start with a real program, such as "make sure that it works".
-fn is_sentence(command: &str) -> bool {
+pub fn is_sentence(command: &str) -> bool {
     const GLUE: [&str; 11] = ["the", "that", "is", "are", "should", "must", "sure", "and", "with", "when", "whether"];
     let words: Vec<_> = command.split_whitespace().map(|word| word.trim_end_matches(['.', ','])).collect();
     let is_prose = |word: &&str| word.chars().all(char::is_alphanumeric);
     words.len() >= 4 && words.iter().all(is_prose) && words[1..].iter().any(|word| GLUE.contains(word))
 }
 
-fn missing_tool<'a>(line: &'a str, command: &str, dir: &Path) -> Option<&'a str> {
+pub fn missing_tool<'a>(line: &'a str, command: &str, dir: &Path) -> Option<&'a str> {
     if let Some(subcommand) = line.strip_prefix("error: no such command: ") {
         return Some(subcommand.trim_matches('`'));
     }

@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 pub use approval::{Answer, Mode, Question, Risk};
 pub use rule::{Rule, RuleError};
 use rule::{Scope, is_match};
-use shell::Script;
+pub use shell::Script;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {

@@ -25,12 +25,8 @@ pub struct Repository {
 impl Repository {
     /// The repository that tracks `project`. If none does, the project gets its own.
     pub async fn open(project: &Path, state: &Path) -> Result<Self, Error> {
-        let metadata = project.join(".aidd");
-        if metadata.is_symlink() || metadata.join(".git").exists() {
-            return Err(Error::Unguardable(metadata));
-        }
         let git = Git::new(project);
-        if !project.join(".git").exists() && !is_tracked(&git).await? {
+        if !Self::exists(project).await? {
             git.run(&["init", "-q"]).await?;
         }
         let found = git.run(&["rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir"]).await?;
@@ -51,6 +47,15 @@ impl Repository {
             git_dir,
             common_dir,
         })
+    }
+
+    /// Whether a repository tracks `project`. It fails on a project that aidd cannot guard.
+    pub async fn exists(project: &Path) -> Result<bool, Error> {
+        let metadata = project.join(".aidd");
+        if metadata.is_symlink() || metadata.join(".git").exists() {
+            return Err(Error::Unguardable(metadata));
+        }
+        Ok(project.join(".git").exists() || is_tracked(&Git::new(project)).await?)
     }
 
     /// The user's own working tree.

@@ -1,8 +1,10 @@
 //! Tests of the `aidd` binary, with real git and real processes.
 
+mod auth;
 mod backends;
 mod backlog;
 mod chat;
+mod doctor;
 mod driver;
 mod engine;
 mod manuals;
@@ -18,3 +20,4 @@ mod report;
 mod serve;
 mod support;
 mod tools;
+mod web_chat;

@@ -1,4 +1,4 @@
-//! The dashboard and the HTML report in headless Chromium, which can reach nothing but loopback.
+//! The dashboard, the chat page and the HTML report in headless Chromium, which can reach nothing but loopback.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::driver::{BUILD, Started};
 use crate::report::MARKUP;
 use crate::serve::{Served, call};
+use crate::support::model::{Model, Reply};
 use crate::support::{World, wait_until};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
@@ -155,4 +156,38 @@ fn the_dashboard_shows_the_past_and_steers_a_run() {
     browser.click("#report");
     browser.sees("main", "Dependencies");
     browser.is_sound();
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn the_chat_page_streams_stops_and_survives_a_reload() {
+    let answer = Reply::text("**Bold** <img src=x> ![](http://127.0.0.1/x)").thinking("Pondering");
+    let unfinished = Reply::text("So far, no more.").cut_after(3).then_hang();
+    let (world, model) = (World::new(), Model::replies([answer, unfinished, Reply::error(401, "refused")]));
+    let (served, browser) = (Served::with_model(&world, &model, &[]), Browser::new(&world));
+    browser.post("/url", json!({"url": served.url}));
+    browser.click("nav a[href^='/chat']");
+    browser.sees("#effort", "xhigh");
+    browser.type_in("#model", "claude-opus-5-6");
+    browser.type_in("#effort", "high");
+    browser.type_in("#text", "One\n");
+    browser.sees(".reply footer", "claude-opus-5-6 · 100 tokens in, 10 out · $0.0006 estimated");
+    browser.sees(".prose strong", "Bold");
+    assert_eq!(model.requests()[0].body["output_config"]["effort"], "high");
+
+    browser.sees("#actions", "Send");
+    browser.type_in("#text", "Two\n");
+    browser.sees(".draft", "So far");
+    browser.click("#stop");
+    browser.sees("#log", "Stopped");
+    browser.post("/refresh", json!({}));
+    ["Pondering", "<img src=x>", "So far"].iter().for_each(|text| browser.sees("#log", text));
+    browser.sees("#effort", "xhigh");
+    browser.type_in("#text", "Three\n");
+    browser.sees(".error", "answered 401");
+    let last = model.requests().pop().unwrap();
+    assert_eq!((last.prompt().as_str(), last.model()), ("One\nTwo\nThree", "claude-opus-5-6"));
+    browser.is_sound();
+    browser.click("#fresh:enabled");
+    browser.sees("#empty", "no tools");
 }

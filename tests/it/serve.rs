@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -40,7 +40,11 @@ pub fn call(host: &str, request: &str, fields: &str, body: &str) -> (u16, String
 
 impl Served {
     pub fn new(world: &World) -> Self {
-        let mut child = world.aidd(&["serve", "--port", "0"]).stdout(Stdio::piped()).spawn().unwrap();
+        Self::of(&mut world.aidd(&["serve", "--port", "0"]))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url = line.rsplit(' ').next().unwrap().to_owned();
         let (host, token) = url.strip_prefix("http://").unwrap().split_once("/?token=").unwrap();

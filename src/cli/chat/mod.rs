@@ -74,6 +74,7 @@ enum Approval {
 impl Chat {
     pub async fn run(self) -> Result<u8, Error> {
         let (project, home) = (self.conversation.project()?, Home::from_env()?);
+        self.conversation.offer_setup(&project).await?;
         let layers = Layers::read(&home, &project).map_err(Error::usage)?;
         let (settings, warnings) = Settings { cli: Some(Cli::Builtin), ..Settings::default() }.over(&layers)?;
         let configured: Preferences = layers.user.parse().map_err(Error::usage)?;

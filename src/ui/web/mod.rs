@@ -1,5 +1,6 @@
 //! The pages of `aidd serve`, and the frame that they share.
 
+pub mod chat;
 pub mod dashboard;
 pub mod guard;
 
