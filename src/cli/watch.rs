@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
+use std::time::Instant;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -20,6 +21,7 @@ pub async fn run(project: &Path, filter: &Filter, json: bool) -> Result<u8, Erro
     let mut reader = Reader::new(&project, &state, None);
     let (mut shown, mut first_seen) = (String::new(), None);
     loop {
+        let started = Instant::now();
         let (report, stored) = reader.read_with_backlog(None).await.map_err(from_driver)?;
         let (todos, problems) = (Todos::load(&project).unwrap_or_default(), stored.backlog.problems());
         let list = FeatureList::new(&stored.backlog, filter, &todos, &problems);
@@ -43,6 +45,8 @@ pub async fn run(project: &Path, filter: &Filter, json: bool) -> Result<u8, Erro
         if is_over {
             return Ok(exit::OK);
         }
+        // A large backlog is read less often, to leave the processor to the run.
+        tokio::time::sleep(started.elapsed() * 3).await;
         tokio::select! {
             () = changes.next() => {}
             _ = resized.recv() => {}
@@ -55,7 +59,8 @@ fn fit(text: String, is_last: bool) -> String {
     if !io::stdout().is_terminal() {
         return text + "\n";
     }
-    let rows = terminal_size::terminal_size().map_or(24, |(_, height)| usize::from(height.0));
+    let rows: usize =
+        crossterm::terminal::window_size().ok().filter(|size| size.rows > 0).map_or(24, |size| size.rows.into());
     let (room, count) = (if is_last { usize::MAX } else { rows.saturating_sub(2) }, text.lines().count());
     let rest = (count > room).then(|| format!("... {} more lines", count - room));
     let lines: String = text.lines().take(room).chain(rest.as_deref()).map(|line| format!("\x1b[2K{line}\n")).collect();

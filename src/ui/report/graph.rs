@@ -14,7 +14,7 @@ use crate::backlog::Status;
 const MOST_NAMED: usize = 30;
 /// On a map, more lines than this would be a grey wash.
 const MOST_LINES: usize = 1500;
-const MAP_WIDTH: usize = 1040;
+const PAGE_WIDTH: usize = 1040;
 
 pub fn charts(features: &[Entry]) -> Vec<Chart> {
     let whole = Graph::new(features.iter().collect());
@@ -84,13 +84,15 @@ impl<'a> Graph<'a> {
 
     fn named(&self, title: &'static str, caption: String) -> Chart {
         const BOX: (usize, usize) = (150, 26);
-        const PITCH: (usize, usize) = (178, 34);
         let (places, (columns, rows)) = self.place(20, usize::MAX);
-        let corner = |at: usize| (places[at].0 * PITCH.0 + 1, places[at].1 * PITCH.1 + 1);
+        // Where there is room, wide gaps keep the lines apart.
+        let pitch = (((PAGE_WIDTH - BOX.0) / (columns - 1).max(1)).clamp(178, 300), 34);
+        let bend = (pitch.0 - BOX.0) / 2;
+        let corner = |at: usize| (places[at].0 * pitch.0 + 1, places[at].1 * pitch.1 + 1);
         let mut shapes = self.lines(|from, to| {
             let ((x1, y1), (x2, y2)) = (corner(from), corner(to));
             let (x1, y1, y2) = (x1 + BOX.0, y1 + BOX.1 / 2, y2 + BOX.1 / 2);
-            format!("M{x1} {y1}C{} {y1} {} {y2} {x2} {y2}", x1 + 18, x2.saturating_sub(18))
+            format!("M{x1} {y1}C{} {y1} {} {y2} {x2} {y2}", x1 + bend, x2.saturating_sub(bend))
         });
         for (at, node) in self.nodes.iter().enumerate() {
             let ((x, y), (width, height)) = (corner(at), BOX);
@@ -102,14 +104,14 @@ impl<'a> Graph<'a> {
                 HtmlEscape(&cut(&node.id, 18))
             );
         }
-        let size = format!(r#"width="{}" height="{}""#, (columns - 1) * PITCH.0 + BOX.0 + 2, rows * PITCH.1);
+        let size = format!(r#"width="{}" height="{}""#, (columns - 1) * pitch.0 + BOX.0 + 2, rows * pitch.1);
         Chart::new(title, caption, true, &size, &shapes)
     }
 
     fn map(&self) -> Chart {
         let pitch = if self.nodes.len() > 1500 { 7 } else { 13 };
-        let (places, (columns, rows)) = self.place(260 / pitch, MAP_WIDTH / pitch);
-        let centre = |at: usize| ((places[at].0 * 2 + 1) * MAP_WIDTH / columns / 2, places[at].1 * pitch + pitch / 2);
+        let (places, (columns, rows)) = self.place(260 / pitch, PAGE_WIDTH / pitch);
+        let centre = |at: usize| ((places[at].0 * 2 + 1) * PAGE_WIDTH / columns / 2, places[at].1 * pitch + pitch / 2);
         let lines = self.lines(|from, to| {
             let ((x1, y1), (x2, y2)) = (centre(from), centre(to));
             format!("M{x1} {y1}L{x2} {y2}")
@@ -120,7 +122,7 @@ impl<'a> Graph<'a> {
             shapes += &format!(r#"<circle class="{status}" cx="{x}" cy="{y}" r="{radius}">{}</circle>"#, tooltip(node));
         }
         let caption = "Each dot is a feature, and needs those to its left; point at one for its name".to_owned();
-        let size = format!(r#"class="map" viewBox="0 0 {MAP_WIDTH} {}""#, rows * pitch);
+        let size = format!(r#"class="map" viewBox="0 0 {PAGE_WIDTH} {}""#, rows * pitch);
         Chart::new("Dependencies", caption, true, &size, &shapes)
     }
 

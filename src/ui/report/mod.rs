@@ -108,15 +108,15 @@ impl Reader {
             let hint = if runs.is_empty() { "leave --run out" } else { "the latest are:" };
             return Err(Error::Usage(format!("there is no run {id}; {hint}{known}")));
         }
+        if let Some(run) = &run {
+            features::mark_started(&mut features, run);
+        }
         let unmerged = self.commits.attach(&self.project, stored.branch.as_ref(), &mut features).await?;
         let chosen = id.or(run.as_ref().map(|run| &*run.id));
         features::arrange(&mut features, |entry, evidence| {
             let is_unmerged = id.is_none() && entry.commit.as_ref().is_some_and(|it| unmerged.contains(&it.id));
             is_unmerged || chosen.map_or(unmerged.is_empty(), |id| id == evidence.run)
         });
-        if let Some(run) = &run {
-            features::mark_started(&mut features, run);
-        }
         let count = |status| Count { status, count: features.iter().filter(|entry| entry.status == status).count() };
         let mut usage = Usage::default();
         features.iter().for_each(|entry| usage += entry.tally.usage);

@@ -19,7 +19,10 @@ function serially(work) {
     running = true;
     while (again) {
       again = false;
+      const started = performance.now();
       await work().catch((error) => complain(error.message));
+      // A large backlog is read less often, to leave the processor to the run.
+      await new Promise((resume) => setTimeout(resume, Math.min(2000, 3 * (performance.now() - started))));
     }
     running = false;
   };
