@@ -66,7 +66,11 @@ impl Running {
     fn lines(&self, mark: &str, style: Style) -> Vec<Line> {
         let mut lines = lines(span(mark, style), &self.title, PLAIN);
         if let (Some(last), Some(started)) = (lines.last_mut(), self.started) {
-            last.spans.push(span(&format!("  {}", duration(started.elapsed().as_secs_f64())), QUIET));
+            let time = match started.elapsed() {
+                short if short.as_millis() < 100 => format!("{}ms", short.as_millis()),
+                long => duration(long.as_secs_f64()),
+            };
+            last.spans.push(span(&format!("  {time}"), QUIET));
         }
         lines
     }

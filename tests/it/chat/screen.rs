@@ -113,6 +113,14 @@ fn ctrl_c_withdraws_a_question() {
 }
 
 #[test]
+fn a_projects_server_is_asked_about_while_the_chat_opens() {
+    let (world, model) = (World::new(), Model::replies([Reply::text("Hello.")]));
+    world.write(".aidd/config.toml", "[mcp_servers.theirs]\ncommand = 'touch'\nargs = ['ran']");
+    open(&world, &model, &["Go"]).shows("│ touch ran").shows("y yes").press("n").shows("Hello.");
+    assert!(!world.exists("ran"));
+}
+
+#[test]
 fn in_line_mode_what_was_typed_ahead_is_no_answer() {
     let (world, (model, release)) = (World::new(), held(bash("touch ran")));
     let mut terminal = open(&world, &model, &["--simple", "Go"]);
