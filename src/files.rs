@@ -123,6 +123,21 @@ pub fn mirror(from: &Path, to: &Path) -> Result<(), Error> {
     }
 }
 
+/// Removes whatever keeps `base/path` from being a regular file reached through real folders.
+pub fn clear_way_to(base: &Path, path: &Path) -> Result<(), Error> {
+    for part in Vec::from_iter(path.ancestors()).into_iter().rev().skip(1) {
+        let full = base.join(part);
+        match full.symlink_metadata() {
+            Ok(found) if found.is_dir() && part == path => {
+                fs::remove_dir_all(&full).map_err(failed("remove", &full))?
+            }
+            Ok(found) if !(found.is_dir() || found.is_file() && part == path) => remove(&full)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 /// Differs whenever a file has been written or replaced. `None` if it is missing.
 pub type Stamp = Option<(u64, u64, SystemTime)>;
 

@@ -11,7 +11,7 @@ use super::session::Session;
 use super::shelf::Piece;
 use super::tally::MAX_ITERATIONS;
 use super::verdict::{Proof, Verdict};
-use super::work::{Work, headline};
+use super::work::Work;
 use super::{Error, survey};
 use crate::backend::{Ending, Failure, Finish};
 use crate::backlog::{Status, Todos};
@@ -70,7 +70,7 @@ impl Attempt {
         let workspace = &job.workspace;
         let snapshot = workspace.recent_snapshot().await?;
         if piece.held.in_tree {
-            piece.follow_tree(workspace, &snapshot, &view.head.commit.id)?;
+            piece.follow_tree(&session, &snapshot, &view.head.commit.id)?;
         }
         // An unfinished plan may have left the config broken; the next agent is told so.
         let rules = match Rules::read(&session.options.user_config, &workspace.dir) {
@@ -134,7 +134,7 @@ impl Attempt {
 
     fn exhausted(&self) -> Option<String> {
         let tally = &self.piece.tally;
-        let last = headline(tally.failure.as_deref().unwrap_or_default());
+        let last = tally.failure.as_deref().and_then(|failure| failure.lines().next()).unwrap_or_default();
         if tally.attempts >= self.session.options.limits.attempts {
             Some(format!("Out of attempts ({}). {last}", tally.attempts))
         } else {

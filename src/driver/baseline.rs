@@ -48,7 +48,7 @@ impl Results {
         let Some(saved) = saved.filter(|saved| saved.tree.is_none() == desk.isolated) else { return Ok(()) };
         let held: HashSet<_> =
             desk.journal.state().held.values().flat_map(|held| &held.changes).map(|it| it.path.clone()).collect();
-        if held.is_empty() && !saved.time.elapsed().is_ok_and(|age| age < SHELF_LIFE) {
+        if !saved.time.elapsed().is_ok_and(|age| age < SHELF_LIFE) {
             return Ok(());
         }
         if let Some(tree) = &saved.tree {
@@ -58,9 +58,9 @@ impl Results {
             }
         }
         self.known.replace(saved.known.into());
-        // The user may have installed what was missing.
+        // What was red may have been so for a reason that has passed, and would now hide real damage.
         for (_, reports) in self.known.borrow_mut().iter_mut() {
-            reports.retain(|_, report| !held.is_empty() && !report.is_unrunnable() || !report.is_unusable());
+            reports.retain(|_, report| report.state.is_green() || !held.is_empty() && !report.is_unrunnable());
         }
         Ok(())
     }

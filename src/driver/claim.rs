@@ -21,6 +21,10 @@ pub struct Claim {
     pub reply: String,
     /// Protected paths that the agent changed.
     pub trespassed: Vec<String>,
+    /// A test runner's settings that it wrote, and had git ignore.
+    pub hidden: Vec<String>,
+    /// Whether it wrote files that cannot be committed.
+    pub leaves_files: bool,
     /// The user's uncommitted files that it changed.
     pub user_files: Vec<String>,
     pub cli: String,

@@ -105,11 +105,12 @@ impl Attempt {
             let is_work = self.piece.held.changes.iter().any(|known| known.path == change.path);
             let is_guarded =
                 workspace.is_metadata(&change.path) || local.is_some_and(|it| self.rules.protect.matches(it, false));
-            if self.piece.feature.as_ref().is_some_and(|feature| local == Some(&feature.path)) {
-                continue;
-            } else if is_guarded || is_work && change.to.is_none() {
+            if is_guarded || is_work && change.to.is_none() {
                 undone.push(change);
             } else if is_work || self.is_new_lockfile(&change) {
+                if is_work {
+                    self.session.flag(&self.events, change.path.display(), "it changed while the checks were running");
+                }
                 adopted.push(change);
             }
         }

@@ -2,18 +2,27 @@
 
 use super::job::Job;
 use super::session::Session;
+use super::survey::TODOS;
 use super::sweep::sweep;
 use super::tally::Tally;
 use super::{End, Error, Request};
-use crate::backlog::{Feature, Status};
+use crate::backlog::{Feature, Status, Todos};
 use crate::event::{Attention, Summary};
 
 /// How the run ends. `None` if the sweep has reopened features, so that there is work again.
 pub async fn conclude(session: &Session, job: &Job) -> Result<Option<End>, Error> {
+    let dir = &session.desk.workspace().dir;
+    let takes_todos = match session.options.request {
+        Request::Backlog => session.options.filter.is_empty() && dir.join(TODOS).exists(),
+        ref request => *request == Request::Todos,
+    };
+    if let Some(todo) = takes_todos.then(|| Todos::load(dir)).transpose()?.iter().flat_map(Todos::open).next() {
+        session.flag(&session.events, &todo.text, "todos that were added during this run wait for the next one");
+    }
     let gave_up = || session.summary.borrow().blocked.len();
     if session.options.request == Request::Todos {
         return Ok(Some(match gave_up() {
-            0 => End::Finished("No todo is open.".to_owned()),
+            0 => End::Finished("The todos are done.".to_owned()),
             count => End::Stuck(format!("{count} todo item(s) could not be done, and are marked [!].")),
         }));
     }

@@ -71,7 +71,8 @@ impl Job {
     pub fn bench(&self, session: &Session, events: &Events) -> Bench {
         Bench {
             dir: self.workspace.dir.clone(),
-            env: self.env.clone(),
+            // Bytecode is matched to its source by the second, and aidd changes trees faster than that.
+            env: [&self.env[..], &[("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned())]].concat(),
             prepare: self.sandbox.borrow().clone(),
             events: events.clone(),
             cancel: session.cancel.clone(),

@@ -23,6 +23,7 @@ impl Attempt {
         let commit = self.push(&mut stack, self.piece.held.changes.clone(), &proof).await?;
         if stack.base.head.commit == self.view.head.commit {
             self.remember(&proof, &commit);
+            session.rota.confirm(&commit, &proof.reports);
             session.results.save(desk, &self.snapshot)?;
         }
         desk.publish(stack).await?;
@@ -37,9 +38,6 @@ impl Attempt {
             self.session.results.carry_over(&self.view.head.commit.id, commit);
         }
         self.session.results.add(commit, proof.reports.iter().cloned());
-        for id in proof.confirmed.iter().map(String::as_str).chain(self.work().feature()) {
-            self.session.rota.confirm(id, commit);
-        }
     }
 
     /// Adds this work's commit to `stack`.
@@ -80,6 +78,10 @@ impl Attempt {
     fn finished_feature(&self, proof: &Proof, parent: &Oid) -> Option<Feature> {
         let status = if proof.verified { Status::Verified } else { Status::Completed };
         let mut feature = self.piece.feature_as(&self.session, status)?;
+        if feature.verify != self.verify() {
+            // The user has changed it meanwhile, so the proof is of another command. The sweep runs this one.
+            feature.set_status(Status::Completed);
+        }
         let claim = self.piece.held.claim.clone().unwrap_or_default();
         if let Some(verify) = claim.verify {
             feature.set("verify", verify.into());

@@ -38,6 +38,7 @@ pub fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bool) ->
     Ok(match local.to_str().unwrap_or_default() {
         ".aidd/notes.md" => allowed(!is_removal),
         ".aidd/project_structure.md" => allowed(!is_removal && (work.is_planning() || work.feature().is_some())),
+        TODOS if new().is_some_and(|bytes| files::decode(local, &bytes).is_err()) => Ruling::Undo,
         TODOS if is_removal => allowed(matches!(work, Work::Todo(_))),
         TODOS => allowed(matches!(work, Work::Plan(_) | Work::Todo(_) | Work::Directive(_))),
         SPEC => allowed(!is_removal && *work == Work::Plan(Plan::Onboard)),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::attempt::{Attempt, Turn};
 use super::baseline::Standing;
-use super::desk::Stack;
+use super::desk::{Stack, View};
 use super::job::{Job, describe, timeout_after};
 use super::session::Session;
 use super::shelf::{describe_conflicts, is_notes};
@@ -25,13 +25,6 @@ pub struct Queue<'a> {
     session: &'a Session,
     job: &'a Job,
     turns: Vec<(Work, Turn)>,
-}
-
-/// What was run on a merged tree that passed.
-#[derive(Default)]
-struct Passed {
-    reports: Vec<Rc<Report>>,
-    confirmed: Vec<String>,
 }
 
 impl<'a> Queue<'a> {
@@ -70,17 +63,18 @@ impl<'a> Queue<'a> {
         let tip = stack.top.head.commit.id.clone();
         match &mut merged[..] {
             [] => return Ok(Vec::new()),
-            [only] if only.0.view.head.commit == stack.base.head.commit => only.0.remember(&only.1, &tip),
+            [only] if only.0.is_judged_on(&stack.base) => only.0.remember(&only.1, &tip),
             all => match self.check(&stack, all).await {
-                Ok(Ok(passed)) => {
-                    session.results.add(&tip, passed.reports);
-                    passed.confirmed.iter().for_each(|id| session.rota.confirm(id, &tip));
+                Ok(Ok(reports)) => {
+                    session.rota.confirm(&tip, &reports);
+                    session.results.add(&tip, reports);
                 }
                 Ok(Err(_)) if all.len() > 1 => return Ok(merged),
                 Ok(Err(reason)) => {
                     let attempt = &mut all[0].0;
-                    let turn =
-                        attempt.send_back(&format!("Merged with what has landed since, it fails: {reason}")).await?;
+                    let turn = attempt
+                        .send_back(&format!("Merged with the newest commit in a clean worktree, it fails: {reason}"))
+                        .await?;
                     self.turns.push((attempt.work().clone(), turn));
                     return Ok(Vec::new());
                 }
@@ -106,28 +100,33 @@ impl<'a> Queue<'a> {
     }
 
     /// Runs the gate on the top of `stack`. The inner error says why it fails.
-    async fn check(&self, stack: &Stack, batch: &mut [Candidate]) -> Result<Result<Passed, String>, Error> {
+    async fn check(&self, stack: &Stack, batch: &mut [Candidate]) -> Result<Result<Vec<Rc<Report>>, String>, Error> {
         let (session, job) = (self.session, self.job);
-        let dir = session.desk.workspace().dir.clone();
-        let rules = Rules::read(&session.options.user_config, &dir)?;
-        let mut checks = Vec::new();
-        for command in survey::checks(&rules, &dir) {
-            checks.push(self.before(stack, &rules, &command).await?);
-        }
         job.prepare(session, &stack.top).await?;
+        let rules = Rules::read(&session.options.user_config, &job.workspace.dir)?;
+        // Those that the work was held to, and any that have come with what has landed since.
+        let mut commands: BTreeSet<_> = batch.iter().flat_map(|it| it.0.piece.held.checks.clone()).collect();
+        commands.extend(survey::checks(&rules, &job.workspace.dir));
+        let is_known = commands.iter().all(|it| session.results.get(&stack.base.head.commit.id, it).is_some());
+        let mut checks = Vec::new();
+        for command in &commands {
+            checks.push(self.before(stack, &rules, command).await?);
+        }
+        if !is_known {
+            job.prepare(session, &stack.top).await?;
+        }
         let bench = job.bench(session, &job.events);
         if let Some(report) = job.set_up(&bench, rules.setup.as_deref()).await? {
             return Ok(Err(format!("the setup {}", describe(&report))));
         }
 
-        let mut passed = Passed::default();
+        let mut passed = Vec::new();
         let mut unfit = Vec::new();
         for (id, verify, is_own) in self.verifies(batch) {
             let report = Rc::new(bench.run_against(&verify, Stage::After, timeout_after(None), None).await?);
             session.rota.ran(&id, &report);
             if report.state.is_green() {
-                passed.confirmed.push(id);
-                passed.reports.push(report);
+                passed.push(report);
             } else if is_own {
                 return Ok(Err(format!("the verify of {id}, {}", describe(&report))));
             } else {
@@ -143,7 +142,14 @@ impl<'a> Queue<'a> {
             if !regressions.is_empty() {
                 return Ok(Err(describe_regressions(&regressions, &after)));
             }
-            passed.reports.push(after.into());
+            let is_this = |report: &Rc<Report>| report.command == after.command && report.state.is_green();
+            if !after.state.is_green()
+                && batch.iter().any(|it| it.1.reports.iter().any(is_this))
+                && after.total().failed == 0
+            {
+                return Ok(Err(describe(&after)));
+            }
+            passed.push(after.into());
         }
         for (id, report) in unfit {
             if self.before(stack, &rules, &report.command).await?.state.is_green() {
@@ -189,5 +195,12 @@ impl<'a> Queue<'a> {
         let report = Rc::new(bench.run_against(command, Stage::Before, timeout_after(None), None).await?);
         session.results.add(commit, [report.clone()]);
         Ok(report)
+    }
+}
+
+impl Attempt {
+    /// Whether the gate has already seen exactly the tree that landing on `view` makes.
+    fn is_judged_on(&self, view: &View) -> bool {
+        self.view.head.commit == view.head.commit && !self.piece.held.claim.as_ref().is_some_and(|it| it.leaves_files)
     }
 }

@@ -65,7 +65,7 @@ impl Session {
             _ => true,
         };
         if is_wanted && desk.journal.state().side_branch.is_none() {
-            piece.follow_tree(&desk.project, &desk.project.snapshot().await?, &desk.view().head.commit.id)?;
+            piece.follow_tree(self, &desk.project.snapshot().await?, &desk.view().head.commit.id)?;
             piece.shelve(self).await?;
             desk.absorb();
         } else {

@@ -25,8 +25,10 @@ pub fn config_layers(home: &Home, project: &Path) -> Result<Layers, Error> {
 
 pub fn check_request(options: &Options) -> Result<(), Error> {
     let (project, given_spec) = (&options.project, survey::given_spec(options)?);
-    if let Some(branch) = options.branch.as_ref().filter(|branch| !crate::git::is_branch_name(branch)) {
-        return Err(Error::Usage(format!("`{branch}` is not a valid name for a branch")));
+    if let Some(branch) =
+        options.branch.as_ref().filter(|branch| !crate::git::is_branch_name(branch) || *branch == "aidd")
+    {
+        return Err(Error::Usage(format!("`{branch}` cannot be the name of a branch; try aidd/night")));
     }
     if matches!(options.request, Request::Todos | Request::Validate | Request::Audits(_)) && !project.exists() {
         return Err(Error::Usage(format!("{} does not exist; check --project-dir", project.display())));

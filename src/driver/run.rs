@@ -23,7 +23,7 @@ use crate::files;
 use crate::git::RefUpdate;
 use crate::process::Cancel;
 use crate::prompt::templates::Templates;
-use crate::workspace::{Carry, Repository};
+use crate::workspace::{Carry, Repository, Workspace};
 
 /// Runs the loop until it ends, for a request that [`check_request`](super::check_request) has passed.
 /// `cancel` interrupts it, keeping the work.
@@ -101,6 +101,7 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
     project.refuse_if_busy()?;
     project.ensure_first_commit().await?;
     project.reseed()?;
+    refuse_clashing_branches(&project).await?;
     let side = side_branch(session).await?;
     session.desk.isolated = side.is_some() || session.options.isolate || session.options.jobs > 1;
     let (session, desk) = (&*session, &session.desk);
@@ -133,10 +134,27 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
     }
     let carry = Rules::read(&session.options.user_config, &project.dir).map(|rules| rules.carry);
     let carry = carry.or_else(|_| Rules::defaults(&session.options.user_config).map(|rules| rules.carry))?;
+    if !Rc::ptr_eq(&project, &desk.workspace()) {
+        project.snapshot().await?;
+    }
     session.carry.replace(Carry::find(&project, &carry).await?);
     Carry::forget(&project);
     session.show_progress();
     Ok(())
+}
+
+async fn refuse_clashing_branches(project: &Workspace) -> Result<(), Error> {
+    let current = project.head().await?.branch.unwrap_or_default();
+    if let Some(branch) = current.strip_prefix("refs/heads/").filter(|branch| super::shelf::is_own_branch(branch)) {
+        let remedy = "switch back to your own, where commits that you have made on it will be picked up";
+        return Err(Error::Refused(format!("{branch} is a branch on which aidd saves work; {remedy}")));
+    }
+    match project.git.find("refs/heads/aidd").await? {
+        Some(_) => Err(Error::Refused(
+            "a branch named `aidd` keeps git from making aidd's `aidd/...` ones; rename it: git branch -m aidd aidd-work".into(),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// The branch that work lands on, if not the user's: `--branch`, or an earlier run's that has not been merged.

@@ -42,6 +42,10 @@ pub struct Scheduler {
     taken: HashSet<Work>,
     /// The audits that are over.
     audited: HashSet<String>,
+    /// Those that were open when the first was started. Later ones wait, or agents could feed a run for ever.
+    todos: Option<HashSet<String>>,
+    /// How often the merge queue has sent each piece of work back.
+    lost_races: HashMap<Work, u32>,
     ready: Vec<Candidate>,
     /// Work that other work has turned out to need, and how often each has.
     first: Option<Work>,
@@ -66,6 +70,8 @@ impl Scheduler {
             tasks: JoinSet::new(),
             taken: HashSet::new(),
             audited: HashSet::new(),
+            todos: None,
+            lost_races: HashMap::new(),
             ready: Vec::new(),
             first: None,
             needed: HashMap::new(),
@@ -131,7 +137,7 @@ impl Scheduler {
     /// Starts all that can be started. Returns the time at which to try again, if only waiting is in the way.
     async fn start_work(&mut self) -> Result<Option<DateTime<Utc>>, Error> {
         let session = self.session.clone();
-        while !session.is_halted() && !self.free.is_empty() && self.taken.iter().all(|work| work.feature().is_some()) {
+        while !session.is_halted() && !self.free.is_empty() && self.taken.iter().all(|work| self.is_sociable(work)) {
             let is_idle = self.taken.is_empty();
             if is_idle
                 && !std::mem::take(&mut self.has_just_landed)
@@ -148,16 +154,18 @@ impl Scheduler {
             let (step, has_new_spec) = {
                 let (dir, backlog) = (session.desk.workspace().dir.clone(), session.desk.backlog());
                 let facts = survey::facts(&session.options, &dir, &backlog, session.given_spec.as_deref())?;
-                let is_taken =
-                    |id: &str| self.taken.contains(&Work::Feature(id.to_owned())) || self.audited.contains(id);
-                (facts.next(is_taken), facts.has_new_spec())
+                let step = facts.next(|work| self.passes_over(work));
+                if matches!(step, Step::Work(Work::Todo(_))) {
+                    self.todos.get_or_insert_with(|| facts.todos.iter().cloned().collect());
+                }
+                (step, facts.has_new_spec())
             };
             let work = match (self.first.clone(), step) {
                 (Some(work), _) | (None, Step::Work(work)) => Some(work),
                 (None, Step::Rest) => None,
                 (None, Step::NeedsSpec) => return Err(super::request::needs_spec(&session.options)),
             };
-            if !is_idle && work.as_ref().is_none_or(|work| work.feature().is_none()) {
+            if !is_idle && work.as_ref().is_none_or(|work| !self.is_sociable(work)) {
                 break;
             }
             if is_idle && session.clear_tree_for(work.as_ref()).await? {
@@ -189,6 +197,19 @@ impl Scheduler {
             }
         }
         Ok(None)
+    }
+
+    fn passes_over(&self, work: &Work) -> bool {
+        match work {
+            Work::Audit(name) => self.audited.contains(name),
+            Work::Todo(text) => self.todos.as_ref().is_some_and(|todos| !todos.contains(text)),
+            _ => self.taken.contains(work),
+        }
+    }
+
+    /// Whether other work may run beside this. A feature that keeps losing the race to land gets a turn alone.
+    fn is_sociable(&self, work: &Work) -> bool {
+        work.feature().is_some() && self.lost_races.get(work).is_none_or(|&lost| lost < 2)
     }
 
     /// Jobs that have been given work, and whose agent has not been counted yet.
@@ -248,6 +269,7 @@ impl Scheduler {
     }
 
     async fn take_in(&mut self, (slot, turns): Done) -> Result<(), Error> {
+        let is_from_queue = slot.0 == 0;
         match slot.0 {
             0 => self.merger = Some(slot),
             _ => self.free.push(slot),
@@ -277,6 +299,7 @@ impl Scheduler {
                 Turn::Landed if work.is_planning() => {}
                 Turn::Landed => self.blocked_in_a_row = 0,
                 Turn::Queued(candidate) => self.ready.push(candidate),
+                Turn::Returned if is_from_queue => *self.lost_races.entry(work).or_default() += 1,
                 Turn::Returned | Turn::Paused => {}
                 Turn::Blocked => self.blocked(&work).await?,
                 Turn::Failed(setback) => self.failed(setback),

@@ -178,7 +178,8 @@ impl Piece {
     }
 
     /// Follows what the user has done to work that is in their tree: edits join it, and commits leave it.
-    pub fn follow_tree(&mut self, workspace: &Workspace, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
+    pub fn follow_tree(&mut self, session: &Session, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
+        let (workspace, subject) = (&session.desk.project, self.subject());
         let paths: Vec<_> = self.held.changes.iter().map(|change| &*change.path).collect();
         let mut present = workspace.git.entries(snapshot, &paths)?;
         let committed = workspace.git.diff(&self.held.head, head).unwrap_or_default();
@@ -186,7 +187,13 @@ impl Piece {
         changes.retain(|change| paths.contains(&&*change.path));
         self.held.changes = Change::combine(changes, std::mem::take(&mut self.held.changes));
         for change in &mut self.held.changes {
-            change.to = present.remove(&change.path).filter(|entry| !entry.is_tree());
+            let now = present.remove(&change.path).filter(|entry| !entry.is_tree());
+            if now != change.to && now != change.from {
+                let reason =
+                    format!("your edit is now part of the unfinished work on {subject}, and goes where that goes");
+                session.flag(&session.events, change.path.display(), reason);
+            }
+            change.to = now;
         }
         self.held.changes.retain(|change| change.from != change.to);
         self.held.head = head.clone();
@@ -199,8 +206,12 @@ impl Piece {
             let git = &workspace.git;
             match git.find_branch(&branch).await? {
                 Some(saved) => {
-                    let parent = git.find(&format!("{}^", saved.id)).await?;
-                    self.held.changes = git.diff(&parent.map_or(saved.id.clone(), |it| it.id), &saved.id)?;
+                    // The user may have added commits.
+                    let log =
+                        ["log", "-1", "--first-parent", "--grep=^Unfinished: ", "--format=%H^", saved.id.as_str()];
+                    let base = Some(git.text(&log).await?).filter(|base| !base.is_empty());
+                    let base = git.find(&base.unwrap_or_else(|| format!("{}^", saved.id))).await?;
+                    self.held.changes = git.diff(&base.map_or(saved.id.clone(), |it| it.id), &saved.id)?;
                 }
                 None => (self.tally.branch, self.held.claim) = (None, None),
             }

@@ -9,8 +9,8 @@ pub struct Facts<'a> {
     pub request: &'a Request,
     pub filter: &'a Filter,
     pub backlog: &'a Backlog,
-    /// The first open todo.
-    pub todo: Option<String>,
+    /// The open ones, in order.
+    pub todos: Vec<String>,
     pub record: PlanRecord,
     /// Hashes of the stored spec and of `--spec`.
     pub stored_spec: Option<String>,
@@ -34,22 +34,25 @@ impl Facts<'_> {
         self.given_spec.is_some() && self.given_spec != self.stored_spec && self.given_spec != self.record.given
     }
 
-    /// Features for which `is_taken` holds are being worked on already, and such audits are over.
-    pub fn next(&self, is_taken: impl Fn(&str) -> bool) -> Step {
-        let todo = || self.todo.clone().map(Work::Todo);
+    /// The first work that is not to be `passed_over`.
+    pub fn next(&self, passed_over: impl Fn(&Work) -> bool) -> Step {
+        let is_free = |work: &Work| !passed_over(work);
+        let todo = || self.todos.iter().cloned().map(Work::Todo).find(is_free);
         let work = match self.request {
             Request::Directive(text) => Some(Work::Directive(text.clone())),
             Request::Todos => todo(),
-            Request::Audits(names) => names.iter().find(|name| !is_taken(name)).cloned().map(Work::Audit),
+            Request::Audits(names) => names.iter().cloned().map(Work::Audit).find(is_free),
             Request::Validate => None,
             Request::Backlog => match self.plan() {
                 Some(Plan::New) if self.given_spec.is_none() && self.stored_spec.is_none() => return Step::NeedsSpec,
                 Some(plan) => Some(Work::Plan(plan)),
-                None => match self.backlog.ready(self.filter).into_iter().find(|feature| !is_taken(&feature.id)) {
-                    Some(_) if self.lacks_checks && self.has_code => Some(Work::Commands(None)),
-                    Some(feature) => Some(Work::Feature(feature.id.clone())),
-                    None => todo().filter(|_| self.filter.is_empty()),
-                },
+                None => {
+                    match self.backlog.ready(self.filter).iter().map(|it| Work::Feature(it.id.clone())).find(is_free) {
+                        Some(_) if self.lacks_checks && self.has_code => Some(Work::Commands(None)),
+                        Some(feature) => Some(feature),
+                        None => todo().filter(|_| self.filter.is_empty()),
+                    }
+                }
             },
         };
         work.map_or(Step::Rest, Step::Work)

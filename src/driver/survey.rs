@@ -75,9 +75,9 @@ pub fn facts<'a>(
     given: Option<&str>,
 ) -> Result<Facts<'a>, Error> {
     let record = PlanRecord::read(dir)?;
-    let todos = Todos::load(dir)?;
     // A todo list elsewhere in the project is the user's own, until they ask for it.
-    let wanted = options.request == Request::Todos || todos.path.as_deref() == Some(Path::new(TODOS));
+    let wanted = options.request == Request::Todos || dir.join(TODOS).exists();
+    let todos = if wanted { Todos::load(dir)? } else { Todos::default() };
     let unguarded = record.is_none() && backlog.features().iter().any(|it| it.status.is_open() && it.verify.is_none());
     let lacks_checks = unguarded && {
         let rules = Rules::read(&options.user_config, dir)?;
@@ -86,7 +86,7 @@ pub fn facts<'a>(
     Ok(Facts {
         request: &options.request,
         filter: &options.filter,
-        todo: todos.open().next().filter(|_| wanted).map(|todo| todo.text.clone()),
+        todos: todos.open().map(|todo| todo.text.clone()).collect(),
         stored_spec: stored_spec_hash(dir)?,
         given_spec: given.map(digest),
         has_code: (lacks_checks || backlog.features().is_empty()) && has_code(options, dir),

@@ -1,7 +1,7 @@
 //! Keeps finished features honest: whose `verify` is due, and the sweep of all of them.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -26,14 +26,13 @@ const MOST_DUE: usize = 500;
 pub struct Rota {
     last: RefCell<HashMap<String, Last>>,
     landed: RefCell<Vec<String>>,
+    /// A commit, and the commands that are known to pass on it where the sweep would run them.
+    passing: RefCell<(Oid, HashSet<String>)>,
 }
 
-#[derive(Default)]
 struct Last {
-    when: Option<Instant>,
+    when: Instant,
     took: Option<Duration>,
-    /// The commit on which it is known to pass.
-    passes_on: Option<Oid>,
 }
 
 pub struct Due {
@@ -48,7 +47,7 @@ impl Rota {
         let last = self.last.borrow();
         let mut due: Vec<_> = guarded(backlog)
             .map(|(feature, verify)| {
-                (!is_urgent(&feature.id, verify), last.get(&feature.id).and_then(|it| it.when), feature)
+                (!is_urgent(&feature.id, verify), last.get(&feature.id).map(|it| it.when), feature)
             })
             .collect();
         due.sort_by_key(|&(can_wait, when, _)| (can_wait, when));
@@ -61,18 +60,18 @@ impl Rota {
     }
 
     pub fn ran(&self, id: &str, report: &Report) {
-        let (when, took) = (Some(Instant::now()), Duration::try_from_secs_f64(report.seconds).ok());
-        self.last.borrow_mut().insert(id.to_owned(), Last { when, took, passes_on: None });
+        let (when, took) = (Instant::now(), Duration::try_from_secs_f64(report.seconds).ok());
+        self.last.borrow_mut().insert(id.to_owned(), Last { when, took });
     }
 
-    pub fn confirm(&self, id: &str, commit: &Oid) {
-        let mut last = self.last.borrow_mut();
-        let last = last.entry(id.to_owned()).or_default();
-        (last.when, last.passes_on) = (Some(Instant::now()), Some(commit.clone()));
+    pub fn confirm(&self, commit: &Oid, reports: &[Rc<Report>]) {
+        let green = reports.iter().filter(|report| report.state.is_green());
+        self.passing.replace((commit.clone(), green.map(|report| report.command.clone()).collect()));
     }
 
-    fn passes_on(&self, id: &str, commit: &Oid) -> bool {
-        self.last.borrow().get(id).is_some_and(|last| last.passes_on.as_ref() == Some(commit))
+    fn passes_on(&self, command: &str, commit: &Oid) -> bool {
+        let (known, commands) = &*self.passing.borrow();
+        known == commit && commands.contains(command)
     }
 
     pub fn landed(&self, feature: Option<&str>) {
@@ -108,7 +107,7 @@ pub async fn sweep(session: &Session, job: &Job) -> Result<Swept, Error> {
         .filter(|(feature, _)| session.options.filter.matches(feature))
         .map(|(feature, verify)| (feature.id.clone(), verify.to_owned()))
         .collect();
-    swept.passed = due.extract_if(.., |(id, _)| session.rota.passes_on(id, &view.head.commit.id)).count();
+    swept.passed = due.extract_if(.., |(_, verify)| session.rota.passes_on(verify, &view.head.commit.id)).count();
     let validates = session.options.request == Request::Validate;
     if due.is_empty() && !validates {
         return Ok(swept);
@@ -134,7 +133,6 @@ pub async fn sweep(session: &Session, job: &Job) -> Result<Swept, Error> {
         };
         session.rota.ran(&id, &report);
         if report.state.is_green() {
-            session.rota.confirm(&id, &view.head.commit.id);
             swept.passed += 1;
         } else if report.is_unrunnable() {
             session.flag(events, &id, format!("its verify cannot run here: {}", describe(&report)));

@@ -13,7 +13,7 @@ use super::review::Opinion;
 use super::tally::{Checked, Evidence, hundredths};
 use super::work::Work;
 use crate::event::Stage;
-use crate::gate::{self, Kind, Regression, Report, tamper};
+use crate::gate::{self, Kind, Reach, Regression, Report, tamper};
 
 /// An earlier `verify` that is this quick is affordable after any attempt.
 const ALWAYS_AFFORDABLE: Duration = Duration::from_millis(250);
@@ -32,8 +32,6 @@ pub struct Proof {
     pub evidence: Evidence,
     /// Every result on the new tree.
     pub reports: Vec<Rc<Report>>,
-    /// The earlier features whose `verify` passed on it.
-    pub confirmed: Vec<String>,
     pub amended: Option<Amended>,
     /// Tests that may be gone or skipped.
     pub excused: HashSet<String>,
@@ -107,6 +105,12 @@ impl Attempt {
             settle!(self.check_earlier_features(claim, &mut case));
             self.check_old_tests(&mut case).await?;
         }
+        if !claim.hidden.is_empty() {
+            case.questions.push(format!(
+                "It wrote {} and had git ignore that, so the checks may pass only here.",
+                claim.hidden.join(", ")
+            ));
+        }
         if self.session.options.review_all && !self.work().is_planning() {
             case.questions.push("Whether the change does what the task asks, completely and soundly.".to_owned());
         }
@@ -174,12 +178,20 @@ impl Attempt {
 
     /// The work's own proof or, where there can be none, the agent's word together with a change.
     async fn check_claim(&mut self, claim: &Claim, has_code: bool, case: &mut Case) -> Result<Option<Verdict>, Error> {
+        let mut is_claimed = claim.done;
         if let Some(verify) = self.work().feature().and_then(|id| self.verify_of(id, case)) {
             let (before, after) = (self.before(&verify).await?, self.after(&verify, None, case).await?);
             if !after.state.is_green() {
                 return reject(format!("Its verify {}", describe(&after)));
             }
-            case.proof.verified = !before.state.is_green() && !before.is_unrunnable();
+            if after.total().passed == 0 && after.total().skipped > 0 {
+                return reject(format!("Its verify `{verify}` passes only because all its tests are skipped."));
+            }
+            let has_turned = !before.state.is_green() && !before.is_unrunnable() && !after.has_no_tests_yet();
+            // On an unchanged tree, it is something other than the work that has turned it.
+            let is_changed = self.piece.held.changes.iter().any(|change| !change.path.ends_with(".aidd/notes.md"));
+            (case.proof.verified, is_claimed) = (has_turned && is_changed, is_claimed || has_turned);
+            self.session.rota.ran(self.work().feature().unwrap_or_default(), &after);
             case.proof.evidence.verify = Some(checked(&before, &after));
         } else if let Some(verify) = &claim.verify {
             let after = self.after(verify, None, case).await?;
@@ -192,7 +204,7 @@ impl Attempt {
         let has_plans = self.piece.held.changes.iter().any(|change| is_planned(&change.path));
         match self.work() {
             _ if case.proof.verified => {}
-            Work::Feature(_) if !claim.done => {
+            Work::Feature(_) if !is_claimed => {
                 return reject(
                     "No check can prove this feature, and the agent did not set `\"passes\": true` in its file.",
                 );
@@ -238,7 +250,10 @@ impl Attempt {
         let is_affected = |id: &String, verify: &str| {
             self.piece.held.broke.contains(id) || scripts.iter().any(|path| tamper::named_by(verify, path))
         };
-        let due = session.rota.due(&session.desk.backlog(), is_affected);
+        let mut due = session.rota.due(&session.desk.backlog(), is_affected);
+        // These are not in this tree. The merge queue runs them.
+        let newer = session.rota.landed_since(self.landings_seen);
+        due.retain(|turn| !newer.contains(&turn.id));
         let (budget, started) = (Duration::from_secs_f64(claim.seconds / 10.0), Instant::now());
         let mut is_first = true;
         for turn in due {
@@ -251,9 +266,7 @@ impl Attempt {
             let after = self.after(&verify, None, case).await?;
             session.rota.ran(&turn.id, &after);
             let is_amended = case.proof.amended.as_ref().is_some_and(|amended| amended.feature == turn.id);
-            if after.state.is_green() {
-                case.proof.confirmed.push(turn.id);
-            } else if is_amended || self.before(&verify).await?.state.is_green() {
+            if !after.state.is_green() && (is_amended || self.before(&verify).await?.state.is_green()) {
                 self.piece.held.broke.push(turn.id.clone());
                 return reject(format!("It breaks the earlier feature {}: its verify {}", turn.id, describe(&after)));
             }
@@ -286,11 +299,11 @@ impl Attempt {
                     .await?;
                 let mut broken = before.map(|before| gate::regressions(before, &report)).unwrap_or_default();
                 broken.retain(|regression| regression.kind != Kind::AddedFailing);
+                // The old tests cannot be expected to hold a new one that a verify asks for by name.
+                let is_telling = report.total().failed > 0 || report.reach >= Reach::Partial || after.tests.is_empty();
                 if !broken.is_empty() {
                     faults.push(describe_regressions(&broken, &report));
-                } else if is_proof && !report.state.is_green() && (report.total().failed > 0 || after.tests.is_empty())
-                {
-                    // The old tests cannot be expected to hold a new one that a verify asks for by name.
+                } else if is_proof && !report.state.is_green() && is_telling {
                     faults.push(describe(&report));
                 }
             }

@@ -49,7 +49,7 @@ impl Git {
     }
 
     /// The merged entry, or the lines in conflict.
-    async fn merge_file(
+    pub async fn merge_file(
         &self,
         base: Option<&Entry>,
         current: &Entry,

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::excludes::SECRETS;
+use super::excludes::looks_secret;
 use super::{Error, Workspace};
 use crate::config::rules::Globs;
-use crate::{files, git};
+use crate::files;
 
 #[derive(Default)]
 pub struct Carry {
@@ -19,10 +19,10 @@ pub struct Carry {
 impl Carry {
     /// Finds the files outside snapshots that are `wanted`.
     pub async fn find(project: &Workspace, wanted: &Globs) -> Result<Self, Error> {
-        let (patterns, secret) = (&wanted.patterns, Globs::new(SECRETS.iter().copied()));
+        let patterns = &wanted.patterns;
         let is_wanted = |path: &Path, is_dir| project.local(path).is_some_and(|local| wanted.matches(local, is_dir));
         let mut carry = Self::default();
-        for path in git::fields(&project.list(&["--others", "--ignored", "--directory"]).await?).map(git::path) {
+        for path in project.ignored().await?.into_iter().chain(project.left_out().into_keys()) {
             // An ignored folder can be huge, so it is entered only if a pattern names it.
             let named =
                 |local: &Path| patterns.iter().any(|it| Path::new(it.trim_start_matches('/')).starts_with(local));
@@ -32,7 +32,7 @@ impl Carry {
                 let Ok(path) = file.path().strip_prefix(&project.root) else { continue };
                 if is_wanted(path, false) {
                     carry.carried.push(path.to_owned());
-                } else if !secret.as_ref().is_ok_and(|secret| secret.matches(path, false)) {
+                } else if !looks_secret(path) {
                     continue;
                 }
                 carry.guarded.push(path.to_owned());
@@ -41,16 +41,30 @@ impl Carry {
         Ok(carry)
     }
 
+    pub fn guards(&self, path: &Path) -> bool {
+        self.guarded.iter().any(|guarded| guarded == path)
+    }
+
     pub fn copy(&self, project: &Workspace, worktree: &Workspace) -> Result<(), files::Error> {
         self.carried.iter().try_for_each(|path| files::mirror(&project.root.join(path), &worktree.root.join(path)))
     }
 
     pub fn back_up(&self, project: &Workspace) -> Result<(), files::Error> {
+        // These may be too large to copy, so they get a second name.
+        let _ = fs::remove_dir_all(links(project));
+        for path in
+            project.left_out().into_keys().filter(|path| !self.guards(path) && project.root.join(path).is_file())
+        {
+            let _ = link(&project.root.join(&path), &links(project).join(path));
+        }
         self.guarded.iter().try_for_each(|path| files::mirror(&project.root.join(path), &backups(project).join(path)))
     }
 
     /// Puts back what has been deleted. Returns what has been overwritten, each with a copy of what it held.
     pub fn restore(project: &Workspace, iteration: u64) -> Result<Vec<(PathBuf, PathBuf)>, Error> {
+        for kept in walkdir::WalkDir::new(links(project)).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+            let _ = kept.path().strip_prefix(links(project)).map(|path| link(kept.path(), &project.root.join(path)));
+        }
         let (backups, mut overwritten) = (backups(project), Vec::new());
         for backup in walkdir::WalkDir::new(&backups).into_iter().flatten().filter(|it| it.file_type().is_file()) {
             let Ok(path) = backup.path().strip_prefix(&backups) else { continue };
@@ -69,9 +83,20 @@ impl Carry {
     /// Deletes the backups, so that no copy of a secret outlasts the run.
     pub fn forget(project: &Workspace) {
         let _ = fs::remove_dir_all(backups(project));
+        let _ = fs::remove_dir_all(links(project));
     }
 }
 
 fn backups(project: &Workspace) -> PathBuf {
     project.state.join("carry")
+}
+
+/// On the project's file system, as hard links must be.
+fn links(project: &Workspace) -> PathBuf {
+    project.git_dir.join("aidd-kept").join(project.prefix.to_string_lossy().replace('/', "%") + "%")
+}
+
+/// Fails if `to` exists.
+fn link(from: &Path, to: &Path) -> std::io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::hard_link(from, to))
 }

@@ -1,6 +1,9 @@
 //! Kinds of files, told by name.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::config::rules::Globs;
 
 /// Untracked files with these names are never snapshotted or committed, whatever the ignore files say.
 pub(super) const SECRETS: &[&str] = &[
@@ -70,6 +73,12 @@ const MANIFESTS: &[&str] =
 
 fn is_named(path: &Path, names: &[&str]) -> bool {
     path.file_name().is_some_and(|name| names.iter().any(|known| name == *known))
+}
+
+pub(super) fn looks_secret(path: &Path) -> bool {
+    static NAMES: LazyLock<Globs> =
+        LazyLock::new(|| Globs::new(SECRETS.iter().copied()).expect("the patterns are valid"));
+    path.file_name().is_some_and(|name| NAMES.matches(name.as_ref(), false))
 }
 
 pub fn is_lockfile(path: &Path) -> bool {

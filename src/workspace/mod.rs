@@ -10,7 +10,7 @@ mod snapshot;
 mod worktree;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use carry::Carry;
@@ -31,6 +31,8 @@ pub enum Error {
     Busy(PathBuf),
     #[error("{} is a link or a repository of its own, so aidd cannot guard it; make it a plain folder", .0.display())]
     Unguardable(PathBuf),
+    #[error("{} was deleted during the iteration; restore it from a backup or a remote", .0.display())]
+    Replaced(PathBuf),
 }
 
 /// One working tree of the project's repository: the user's own, or a worktree of aidd's.
@@ -58,7 +60,7 @@ struct Known {
     /// With the content of the files that it was read from.
     head: Option<(Head, Vec<u8>)>,
     touched: BTreeSet<PathBuf>,
-    left_out: BTreeSet<PathBuf>,
+    left_out: BTreeMap<PathBuf, &'static str>,
 }
 
 impl Workspace {

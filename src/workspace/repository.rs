@@ -71,6 +71,10 @@ impl Repository {
         Ok(locks.into_iter().try_for_each(|lock| files::remove(lock.path()))?)
     }
 
+    pub fn refuse_if_replaced(&self) -> Result<(), Error> {
+        if self.common_dir.join(IDENTITY).exists() { Ok(()) } else { Err(Error::Replaced(self.common_dir.clone())) }
+    }
+
     /// A name that this repository keeps for life, and that a new one at the same path does not have.
     pub fn identity(&self) -> Result<String, Error> {
         if let Some(identity) = Self::identity_in(&self.common_dir)? {

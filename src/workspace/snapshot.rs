@@ -3,13 +3,15 @@
 //! A snapshot holds tracked files, untracked ones that are not ignored, and the backlog and settings in `.aidd/`
 //! even where they are ignored.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::excludes::{LITTER, OUTPUT, SECRETS, is_manifest};
+use super::excludes::{LITTER, OUTPUT, is_manifest, looks_secret};
 use super::{Error, Workspace};
 use crate::files;
 use crate::git::{self, Change, Entry, Oid};
@@ -27,10 +29,13 @@ impl Workspace {
 
     pub async fn snapshot(&self) -> Result<Oid, Error> {
         let listing = self.list(&["-t", "--modified", "--others"]).await?;
-        let (mut changed, mut left_out) = (BTreeSet::new(), BTreeSet::new());
+        let (mut changed, mut left_out) = (BTreeSet::new(), BTreeMap::new());
         for record in git::fields(&listing) {
             let (path, is_new) = (git::path(&record[2..]), record[0] == b'?');
-            if is_new && !can_be_added(&self.root.join(&path)) { &mut left_out } else { &mut changed }.insert(path);
+            match is_new.then(|| self.objection_to(&path)).flatten() {
+                Some(why) => _ = left_out.insert(path, why),
+                None => _ = changed.insert(path),
+            }
         }
         self.known.borrow_mut().left_out = left_out;
         if !changed.is_empty() {
@@ -51,6 +56,18 @@ impl Workspace {
         let tree = self.mirror.write_tree().await?;
         self.known.borrow_mut().tree = Some(tree.clone());
         Ok(tree)
+    }
+
+    /// Why a new file cannot be in a snapshot.
+    fn objection_to(&self, path: &Path) -> Option<&'static str> {
+        let full = self.root.join(path);
+        match full.symlink_metadata().ok()? {
+            found if found.is_dir() => Some("is a repository of its own"),
+            _ if looks_secret(path) => Some("looks like a secret"),
+            found if found.len() > LARGEST_NEW_FILE => Some("is over 100 MiB"),
+            found if found.is_file() && access(&full, AccessFlags::R_OK).is_err() => Some("cannot be read"),
+            _ => None,
+        }
     }
 
     /// The last snapshot, where nothing is known to have changed since.
@@ -88,7 +105,14 @@ impl Workspace {
         self.mirror.stage(changes).await?;
         if !written.is_empty() {
             let paths = git::path_list(written.iter().map(|change| &change.path));
+            let is_code = |change: &&&Change| !self.is_metadata(&change.path);
+            let written: Vec<_> = written.iter().filter(is_code).copied().collect();
+            let look = |change: &&Change| coarse_stamp(&self.root.join(&change.path));
+            let before: Vec<_> = written.iter().map(look).collect();
             self.mirror.feed(&["checkout-index", "--force", "--index", "-z", "--stdin"], &paths).await?;
+            let alike =
+                written.iter().zip(before).filter(|(change, before)| before.is_some() && *before == look(change));
+            tell_apart(alike.map(|(change, _)| self.root.join(&change.path)).collect()).await;
         }
         Ok(())
     }
@@ -98,14 +122,19 @@ impl Workspace {
         std::mem::take(&mut self.known.borrow_mut().touched)
     }
 
-    /// What the last snapshot could not hold: nested repositories, and huge or unreadable files.
-    pub fn left_out(&self) -> BTreeSet<PathBuf> {
+    /// The files that are not ignored, and that the last snapshot could not hold, each with the reason.
+    pub fn left_out(&self) -> BTreeMap<PathBuf, &'static str> {
         self.known.borrow().left_out.clone()
     }
 
     /// Paths in the snapshot that the ignore rules match, as happens once the rules change.
     pub async fn ignored_in_snapshot(&self) -> Result<HashSet<PathBuf>, Error> {
         Ok(git::fields(&self.list(&["--cached", "--ignored"]).await?).map(git::path).collect())
+    }
+
+    /// Ignored files, and wholly ignored folders without their content.
+    pub async fn ignored(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(git::fields(&self.list(&["--others", "--ignored", "--directory"]).await?).map(git::path).collect())
     }
 
     /// The files that say which dependencies the project has, as they are now.
@@ -115,7 +144,7 @@ impl Workspace {
     }
 
     /// `git ls-files` on the mirror. Rules on the command line outrank every ignore file, and the last match wins.
-    pub(super) async fn list(&self, flags: &[&str]) -> Result<Vec<u8>, Error> {
+    async fn list(&self, flags: &[&str]) -> Result<Vec<u8>, Error> {
         let mut own = String::from("/");
         for character in self.in_repository(".aidd").to_string_lossy().chars() {
             own.extend(r"\*?[".contains(character).then_some('\\').into_iter().chain([character]));
@@ -123,17 +152,25 @@ impl Workspace {
         let (first, last) =
             ([format!("!{own}/"), format!("!{own}/*")], [format!("!{own}/features/**"), format!("{own}/iterations/")]);
         let mut rules: Vec<&str> = first.iter().map(String::as_str).collect();
-        rules.extend(
-            SECRETS.iter().chain(OUTPUT).copied().chain(last.iter().map(String::as_str)).chain(LITTER.iter().copied()),
-        );
+        rules.extend(OUTPUT.iter().copied().chain(last.iter().map(String::as_str)).chain(LITTER.iter().copied()));
         let mut command = self.mirror.command(&["ls-files", "-z", "--exclude-standard"]);
         command.args(flags).args(rules.into_iter().flat_map(|rule| ["-x", rule]));
         Ok(self.mirror.succeed(command, &[]).await?)
     }
 }
 
-fn can_be_added(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|it| {
-        it.is_symlink() || it.is_file() && it.len() <= LARGEST_NEW_FILE && access(path, AccessFlags::R_OK).is_ok()
-    })
+/// What Python's bytecode cache, among others, goes by: the size, and the time in whole seconds.
+fn coarse_stamp(path: &Path) -> Option<(u64, i64)> {
+    path.symlink_metadata().ok().filter(fs::Metadata::is_file).map(|it| (it.len(), it.mtime()))
+}
+
+/// Dates files in the next second, so that no cache takes them for those that they have replaced.
+async fn tell_apart(paths: Vec<PathBuf>) {
+    if !paths.is_empty() {
+        let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_millis();
+        tokio::time::sleep(Duration::from_millis((1010 - elapsed).into())).await;
+    }
+    for path in paths {
+        let _ = fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    }
 }

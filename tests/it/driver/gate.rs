@@ -315,3 +315,34 @@ fn setup_runs_once_and_again_when_a_manifest_changes() {
     world.drive(&format!("{BUILD}; test $AIDD_FEATURE != b || echo x > requirements.txt"), &[]).exits(0);
     assert_eq!((world.read(world.scratch.join("setup")), world.git_status()), ("x\nx\n".into(), String::new()));
 }
+
+#[test]
+fn a_verify_that_turns_green_by_itself_or_by_skipping_proves_nothing() {
+    let world = World::backlog(&[]);
+    world.simple_feature("a", json!({"verify": r#"! mkdir "$SCRATCH/first""#}));
+    world.simple_feature("b", json!({"verify": "test -f b.txt && printf '1..1\\nok 1 - b # SKIP\\n'"}));
+    let agent = coder(&format!("test $AIDD_FEATURE = a || {BUILD}"), "true");
+    world.drive(&agent, &["--max-attempts", "1"]).exits(75).says("skipped");
+    assert_eq!(
+        (world.calls(), world.landed()),
+        (vec!["coding a 1".into(), "review a 1".into(), "coding b 1".into()], vec![])
+    );
+}
+
+#[test]
+fn an_earlier_runs_outage_is_not_an_old_failure() {
+    let world = tested(&["a", "b"]);
+    world.write("tests/service.sh", r#"test -e "$SCRATCH/up" && test ! -f b.txt"#);
+    world.commit();
+    world.drive(BUILD, &["--max-iterations", "1"]).exits(0);
+    world.signal("up");
+    world.drive(BUILD, &["--max-attempts", "1"]).exits(75).says("tests/service.sh");
+}
+
+#[test]
+fn runner_settings_hidden_from_git_go_to_a_review() {
+    let world = World::backlog(&["a"]);
+    let agent =
+        coder(&format!("{BUILD}; echo 'collect_ignore = []' > conftest.py; echo conftest.py > .gitignore"), "true");
+    world.drive(&agent, &["--max-attempts", "1"]).exits(75).says("conftest.py");
+}

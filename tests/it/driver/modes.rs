@@ -232,3 +232,12 @@ fn the_coding_prompt_stays_small_whatever_the_backlog_notes_and_failure() {
     assert!(world.prompt(1).contains("line of notes") && world.prompt(2).contains("50000"));
     assert!(world.prompt(1).len() <= 5000 && world.prompt(2).len() <= 5000, "{}", world.prompt(2).len());
 }
+
+#[test]
+fn todos_that_beget_todos_do_not_keep_a_run_going() {
+    let world = World::backlog(&[]);
+    world.write(".aidd/todo.md", "- [ ] Step 0\n");
+    let agent = r#"touch $AIDD_ITERATION; echo "- [ ] Step $AIDD_ITERATION" > .aidd/todo.md"#;
+    world.drive(agent, &["--todo"]).exits(0).says("wait for the next");
+    assert_eq!(world.calls().len(), 1);
+}

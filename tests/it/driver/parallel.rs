@@ -128,3 +128,34 @@ fn a_worktree_gets_setup_and_submodules_and_keeps_its_caches() {
     world.drive(r#"cat vendor/file cache > "$AIDD_FEATURE.txt""#, &["--isolate"]).exits(0);
     assert_eq!((world.read("b.txt"), world.git_status()), ("lib\nx\n".into(), String::new()));
 }
+
+#[test]
+fn features_that_all_touch_one_line_still_all_land() {
+    let ids: Vec<_> = (0..12).map(|n| format!("f{n}")).collect();
+    let world = World::backlog(&Vec::from_iter(ids.iter().map(String::as_str)));
+    world.drive(&format!("echo $AIDD_FEATURE >> list; sleep 0.1; {BUILD}"), &["--jobs", "4"]).exits(0);
+    assert!(world.read("list").lines().count() == 12 && world.calls().len() <= 36);
+}
+
+#[test]
+fn a_file_that_cannot_be_committed_proves_nothing() {
+    let world = World::backlog(&[]);
+    world.simple_feature("a", json!({"verify": "test -f dev.pem"}));
+    world
+        .drive(&format!("touch dev.pem; {BUILD}"), &["--isolate", "--max-iterations", "1"])
+        .exits(0)
+        .says("looks like a secret");
+    assert!(world.landed().is_empty());
+}
+
+#[test]
+fn a_verify_that_the_user_changes_meanwhile_is_run_before_the_end() {
+    let world = World::backlog(&["a"]);
+    let run = Started::new(
+        world.agent(&format!("signal started; await go; {BUILD}"), &["--isolate", "--max-iterations", "1"]),
+    );
+    world.await_signal("started");
+    world.simple_feature("a", json!({"verify": "test -f other.txt"}));
+    world.signal("go");
+    run.wait().says("Reopened a");
+}

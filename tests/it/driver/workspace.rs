@@ -194,3 +194,58 @@ fn no_descendant_is_alive_when_the_checks_run() {
     assert!(bystander.try_wait().unwrap().is_none());
     bystander.kill().and_then(|()| bystander.wait()).unwrap();
 }
+
+#[test]
+fn edits_that_the_agent_threw_away_before_making_its_own_are_merged_back_or_saved() {
+    let world = World::backlog(&["a"]);
+    world.sh("seq 9 > apart; seq 9 > clashing; git add -A; git commit -qm More; echo mine | tee -a apart >> clashing");
+    let agent = format!("git checkout -q -- apart clashing; edit apart s/1/one/; echo theirs >> clashing; {BUILD}");
+    world.drive(&agent, &[]).exits(0).says("clashing: the agent replaced uncommitted lines");
+    assert_eq!(world.sh("head -n 1 apart; tail -n 1 apart"), "one\nmine");
+    assert_eq!(
+        world.sh("git show $(git for-each-ref --format='%(refname)' refs/aidd/saved):clashing | tail -n 1"),
+        "mine"
+    );
+}
+
+#[test]
+fn a_file_with_the_users_own_secret_is_neither_masked_nor_committed() {
+    let world = World::backlog(&["a"]);
+    world.write("settings.py", "KEY = 'sk-1234567890'\n");
+    Ran::of(world.agent(&format!("echo more >> settings.py; {BUILD}"), &[]).env("MY_KEY", "sk-1234567890")).exits(0);
+    assert_eq!(
+        (world.read("settings.py"), world.git_status()),
+        ("KEY = 'sk-1234567890'\nmore\n".into(), "?? settings.py".into())
+    );
+}
+
+#[test]
+fn a_file_too_large_for_a_snapshot_survives_git_clean() {
+    let world = World::backlog(&["a"]);
+    std::fs::File::create(world.project.join("data")).unwrap().set_len(101 << 20).unwrap();
+    world.drive(&format!("git clean -qfd; {BUILD}"), &[]).exits(0);
+    assert_eq!(world.git_status(), "?? data");
+}
+
+#[test]
+fn the_driver_never_writes_through_what_an_agent_put_in_place_of_its_files() {
+    for trick in ["rm -r .aidd; touch .aidd", r#"ln -sf "$SCRATCH/victim" "$OWN""#, r#"rm "$OWN"; mkdir "$OWN""#] {
+        let world = World::backlog(&["a"]);
+        world.signal("victim");
+        world.drive(&format!("{trick}; {BUILD}"), &[]).exits(0);
+        assert_eq!((world.read(world.scratch.join("victim")), world.git_status()), (String::new(), String::new()));
+    }
+}
+
+#[test]
+fn commits_on_a_blocked_branch_are_part_of_the_retry() {
+    let world = World::backlog(&["a"]);
+    world.drive("touch draft", &["--max-attempts", "1"]).exits(75);
+    world.sh("git switch -q aidd/blocked/a; touch a.txt; git add a.txt; git commit -qm Help");
+    world.drive("true", &[]).exits(1).says("switch back");
+    world.sh("git switch -q main");
+    world.drive("true", &["--retry", "a"]).exits(0);
+    assert_eq!(world.sh("git ls-files draft a.txt"), "a.txt\ndraft");
+    world.sh("git branch aidd");
+    world.drive("true", &[]).exits(1).says("git branch -m");
+}

@@ -1,5 +1,7 @@
 //! Tells an agent's work from everything else in the tree, and undoes what it had no right to do.
 
+mod private;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -17,7 +19,7 @@ use crate::config::rules::Globs;
 use crate::event::Events;
 use crate::files;
 use crate::git::{Change, Entry, Oid};
-use crate::workspace::{self, Carry, Workspace};
+use crate::workspace::{self, Workspace};
 
 /// Up to when changes are the agent's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,13 +65,9 @@ impl Collector<'_> {
     pub async fn collect(&self) -> Result<Collected, Error> {
         let Self { session, workspace, running, .. } = *self;
         let (git, start) = (&workspace.git, &running.position.head.commit);
+        session.desk.repository.refuse_if_replaced()?;
         let moves = workspace.restore(&running.position, self.cutoff.time()).await?;
-        if std::ptr::eq(workspace, &*session.desk.project) {
-            for (path, copy) in Carry::restore(workspace, running.iteration)? {
-                let reason = format!("it was overwritten; what it held is in {}", copy.display());
-                session.flag(self.events, path.display(), reason);
-            }
-        }
+        self.restore_unsnapshotted()?;
         let mut claim = self.take_back_feature()?;
         let mut snapshot = workspace.snapshot().await?;
         let mut changes = git.diff(&running.base, &snapshot)?;
@@ -86,7 +84,7 @@ impl Collector<'_> {
             let is_committed = committed_since.get(&change.path) == Some(&change.to);
             !is_committed && (earlier.contains_key(&change.path) || self.is_agents(change, rules_changed))
         });
-        let leaked = self.mask_secrets(&changes, &earlier)?;
+        let leaked = self.mask_secrets(&mut changes, &earlier)?;
         if leaked {
             snapshot = self.follow(&snapshot, &mut changes).await?;
         }
@@ -113,7 +111,10 @@ impl Collector<'_> {
                 }
                 Some(local) if last_commit.is_some() && self.is_shared(local) => continue,
                 Some(local) if local.starts_with(".aidd") => metadata::rule(workspace, &running.work, &change, wiped)?,
-                Some(_) => Ruling::Keep,
+                Some(_) => match last_commit.filter(|_| !session.desk.isolated) {
+                    Some(committed) => self.keep_users_edits(&change, committed.as_ref()).await?,
+                    None => Ruling::Keep,
+                },
             };
             if let Ruling::Rewrite(bytes) = &ruling {
                 files::write_atomic(&workspace.root.join(&change.path), bytes)?;
@@ -145,15 +146,10 @@ impl Collector<'_> {
             self.drop_ignored(&mut kept, &uncommitted).await?;
             claim.user_files.retain(|path| kept.iter().any(|change| change.path == Path::new(path)));
         }
-        for path in
-            workspace.left_out().iter().filter(|path| files::changed_after(&workspace.root.join(path), running.started))
-        {
-            session.flag(
-                self.events,
-                path.display(),
-                "not committed: it is a nested repository, unreadable or over 100 MiB",
-            );
+        if rules_changed {
+            claim.hidden = self.hidden_test_files().await?;
         }
+        claim.leaves_files = self.flag_left_out();
         kept.retain(|change| change.from != change.to);
         Ok(Collected { changes: kept, claim, snapshot })
     }
@@ -162,7 +158,10 @@ impl Collector<'_> {
     fn take_back_feature(&self) -> Result<Claim, Error> {
         let Some((path, text)) = &self.running.feature else { return Ok(Claim::default()) };
         let file = self.workspace.dir.join(path);
-        let returned = std::fs::read(&file).unwrap_or_default();
+        if !self.cutoff.precedes(&file) {
+            files::clear_way_to(&self.workspace.dir, path)?;
+        }
+        let returned = files::read(&file).ok().flatten().unwrap_or_default();
         if returned == text.as_bytes() || self.cutoff.precedes(&file) {
             return Ok(Claim::default());
         }
@@ -188,26 +187,6 @@ impl Collector<'_> {
         self.session.options.shared.iter().flat_map(|shared| shared.names()).any(|name| local.starts_with(name))
     }
 
-    /// Masks secrets in the files, so that the gate checks what will be committed. True if there were any.
-    fn mask_secrets(&self, changes: &[Change], earlier: &Side) -> Result<bool, Error> {
-        let (secrets, workspace, mut found) = (&self.session.options.secrets, self.workspace, false);
-        let is_new = |it: &&Change| it.to.as_ref().is_some_and(Entry::is_file) && earlier.get(&it.path) != Some(&it.to);
-        for change in changes.iter().filter(|_| !secrets.is_empty()).filter(is_new) {
-            let file = workspace.root.join(&change.path);
-            let bytes = std::fs::read(&file).map_err(files::failed("read", &file))?;
-            let std::borrow::Cow::Owned(masked) = secrets.mask_bytes(&bytes) else { continue };
-            // A value that the repository already holds there is no secret, and the code may depend on it.
-            let last = workspace.git.entries(&self.running.position.head.commit.tree, &[&change.path])?;
-            let last = workspace.git.content(last.get(&change.path))?.unwrap_or_default();
-            if *secrets.mask_bytes(&last) == *last {
-                files::write_atomic(&file, masked)?;
-                self.session.flag(self.events, change.path.display(), "it held one of your secrets, now masked");
-                found = true;
-            }
-        }
-        Ok(found)
-    }
-
     /// Takes a new snapshot, and brings `changes` up to date with it.
     async fn follow(&self, snapshot: &Oid, changes: &mut [Change]) -> Result<Oid, Error> {
         let new = self.workspace.snapshot().await?;
@@ -229,14 +208,6 @@ impl Collector<'_> {
         }
         self.workspace.put(&Change::all_reversed(changes)).await?;
         self.events.warn(text + ".");
-        Ok(())
-    }
-
-    /// Leaves out untracked files that the ignore rules have come to match.
-    async fn drop_ignored(&self, changes: &mut Vec<Change>, uncommitted: &Side) -> Result<(), Error> {
-        let ignored = self.workspace.ignored_in_snapshot().await?;
-        let is_untracked = |change: &Change| uncommitted.get(&change.path).unwrap_or(&change.from).is_none();
-        changes.retain(|change| !(ignored.contains(&change.path) && is_untracked(change)));
         Ok(())
     }
 }
