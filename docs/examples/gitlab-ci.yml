@@ -18,9 +18,9 @@ aidd:
     - git remote set-url origin "$CI_PROJECT_URL.git"
     - exec aidd --push --branch "$NIGHT_BRANCH" --max-cost 10 --max-time 4h
   after_script:
-    - aidd report > aidd-report.md
-    - aidd report --format html > aidd-report.html
-    - aidd report --format junit > aidd-report.xml
+    - aidd report --branch "$NIGHT_BRANCH" > aidd-report.md
+    - aidd report --branch "$NIGHT_BRANCH" --format html > aidd-report.html
+    - aidd report --branch "$NIGHT_BRANCH" --format junit > aidd-report.xml
     - git diff --name-only HEAD "origin/$NIGHT_BRANCH" -- > aidd-changes.txt
   artifacts:
     when: always
