@@ -74,13 +74,10 @@ impl Hiring<'_> {
 
     /// The agent that is used when none is named, or the one that is.
     pub fn first_choice(&self) -> Result<Cli, Error> {
-        const OTHERS: [Cli; 4] = [Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini];
         Ok(match self.settings.cli {
             Some(cli) => cli,
             None if self.settings.agent_command.is_some() => Cli::Command,
-            None if Cli::Opencode.is_installed() => Cli::Opencode,
-            None if provider_is_configured(self.home, self.layers)? => Cli::Builtin,
-            None => OTHERS.into_iter().find(|cli| cli.is_installed()).ok_or_else(|| {
+            None => default_cli(self.home, self.layers)?.ok_or_else(|| {
                 let remedy = "run `aidd auth setup`, set ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY, \
                     or install OpenCode, Claude Code, Codex, Kilo or Gemini";
                 Error::new(exit::NO_ASSISTANT, format!("no coding agent is available; {remedy}"))
@@ -140,6 +137,14 @@ impl Hiring<'_> {
         }
         Ok(backend)
     }
+}
+
+/// The agent that is used when nothing names one.
+pub fn default_cli(home: &Home, layers: &Layers) -> Result<Option<Cli>, Error> {
+    if !Cli::Opencode.is_installed() && provider_is_configured(home, layers)? {
+        return Ok(Some(Cli::Builtin));
+    }
+    Ok([Cli::Opencode, Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini].into_iter().find(|cli| cli.is_installed()))
 }
 
 /// Checks run code that the built-in agent wrote, so they get its sandbox.

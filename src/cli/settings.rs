@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::Error;
 use crate::backend::Cli;
 use crate::config::rules::List;
-use crate::config::{Layer, Layers, keys};
+use crate::config::{Home, Layer, Layers, keys};
 
 const MAX_JOBS: u32 = 64;
 
@@ -124,17 +124,30 @@ impl Settings {
     /// Like [`over`](Self::over), without a look at unknown keys.
     pub fn merged_over(&self, layers: &Layers) -> Result<(Self, Vec<String>), Error> {
         let (mut merged, mut warnings) = (Map::new(), Vec::new());
-        for layer in [&layers.user, &layers.project] {
-            let mut given = Self::given_in(layer)?;
-            for key in ["copydirs", "push", "notify_command"] {
-                if layer.path == layers.project.path && given.remove(key).is_some() {
-                    warnings.push(format!("`{key}` in {} is ignored: a project cannot set it", layer.path.display()));
-                }
-            }
-            overlay(&mut merged, given);
-        }
         let mut flags = fields(self);
         flags.retain(|_, value| !value.is_null() && *value != false);
+        overlay(&mut merged, Self::given_in(&layers.user)?);
+        let mut project = Self::given_in(&layers.project)?;
+        // Only the built-in agent is sandboxed, so a project cannot choose another where the user would have had it.
+        let chosen = flags.get("cli").or(merged.get("cli"));
+        let is_chosen = chosen.is_some_and(|cli| cli == Cli::Builtin.name());
+        let is_default = || -> Result<bool, Error> {
+            Ok(chosen.is_none() && super::agents::default_cli(&Home::from_env()?, layers)? == Some(Cli::Builtin))
+        };
+        let mut forbidden = ["copydirs", "push", "notify_command"].map(|key| (key, "a project cannot set it")).to_vec();
+        if is_chosen || project.contains_key("agent_command") && is_default()? {
+            project.retain(|key, value| !(key == "cli" && value == Cli::Builtin.name()));
+            let keys = ["cli", "agent_command", "review_cli", "fallback"];
+            forbidden.extend(keys.map(|key| (key, "it would take the work out of the sandbox; give it as a flag")));
+        }
+        for (key, why) in forbidden {
+            if project.remove(key).is_some() {
+                warnings.push(format!("`{key}` in {} is ignored: {why}", layers.project.path.display()));
+                // The models were named for that agent.
+                project.retain(|other, _| key != "cli" || !other.ends_with("model"));
+            }
+        }
+        overlay(&mut merged, project);
         overlay(&mut merged, flags);
         let settings = Self::deserialize(Value::Object(merged)).map_err(Error::usage)?;
         settings.check().map_err(Error::usage)?;

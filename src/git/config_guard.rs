@@ -3,15 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::files::{self, Error};
 
-const GUARDED: [&str; 4] = ["config", "config.worktree", "info/attributes", "info/exclude"];
+/// In the git directory, and in each submodule's.
+const GUARDED: [&str; 7] = ["config", "config.worktree", "commondir", "info", "info/attributes", "info/exclude", "hooks"];
 
-/// Each file's mode and content, by its path in the git directory.
+/// Each file's mode and content, or each link's target, by its path in the git directory.
 type Files = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
 /// git-lfs notes what it learns of a server in the config, also during aidd's own push. That is no cause for alarm.
@@ -69,16 +70,21 @@ impl ConfigGuard {
     fn restore(&self, trusted: &Files, applies: impl Fn(&Path) -> bool) -> Result<(), Error> {
         let current = self.current()?;
         let added = current.keys().filter(|name| !trusted.contains_key(*name));
-        for name in trusted.keys().chain(added).filter(|name| trusted.get(*name) != current.get(*name)) {
+        for name in added.chain(trusted.keys()).filter(|name| trusted.get(*name) != current.get(*name)) {
             let path = self.git_dir.join(name);
             if !applies(&path) {
                 continue;
             }
+            // Nothing is written through what has been put in the file's place.
+            files::clear_way_to(&self.git_dir, name)?;
             match trusted.get(name) {
+                Some((mode, target)) if mode & 0o170000 == 0o120000 => {
+                    files::remove(&path)?;
+                    symlink(super::path(target), &path).map_err(files::failed("write", &path))?;
+                }
                 Some((mode, bytes)) => {
                     files::write_atomic(&path, bytes)?;
-                    fs::set_permissions(&path, PermissionsExt::from_mode(*mode))
-                        .map_err(files::failed("write", &path))?;
+                    fs::set_permissions(&path, PermissionsExt::from_mode(*mode)).map_err(files::failed("write", &path))?;
                 }
                 None => files::remove(&path)?,
             }
@@ -90,17 +96,47 @@ impl ConfigGuard {
     }
 
     fn current(&self) -> Result<Files, Error> {
-        let hooks = fs::read_dir(self.git_dir.join("hooks")).into_iter().flatten().flatten();
-        let hooks =
-            hooks.map(|hook| Path::new("hooks").join(hook.file_name())).filter(|hook| hook.extension().is_none());
         let mut found = Files::new();
-        for name in GUARDED.iter().map(PathBuf::from).chain(hooks) {
-            let path = self.git_dir.join(&name);
-            // A link to a hook in the working tree follows the project's own changes.
-            if let Some(metadata) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) {
-                found.insert(name, (metadata.mode(), files::read(&path)?.unwrap_or_default()));
+        self.read_repository(Path::new(""), &mut found)?;
+        for worktree in self.names_in(Path::new("worktrees")) {
+            self.read(worktree.join("config.worktree"), &mut found)?;
+        }
+        let mut folders = self.names_in(Path::new("modules"));
+        while let Some(folder) = folders.pop() {
+            let is_repository = self.git_dir.join(&folder).join("HEAD").exists();
+            if is_repository {
+                self.read_repository(&folder, &mut found)?;
             }
+            folders.extend(self.names_in(&if is_repository { folder.join("modules") } else { folder }));
         }
         Ok(found)
+    }
+
+    fn read_repository(&self, folder: &Path, found: &mut Files) -> Result<(), Error> {
+        let hooks = self.names_in(&folder.join("hooks")).into_iter().filter(|hook| hook.extension().is_none());
+        GUARDED.iter().map(|name| folder.join(name)).chain(hooks).try_for_each(|name| self.read(name, found))
+    }
+
+    fn read(&self, name: PathBuf, found: &mut Files) -> Result<(), Error> {
+        let path = self.git_dir.join(&name);
+        let Some(metadata) = path.symlink_metadata().ok().filter(|_| self.is_real(name.parent())) else { return Ok(()) };
+        if metadata.is_symlink() {
+            let target = fs::read_link(&path).map_err(files::failed("read", &path))?;
+            found.insert(name, (metadata.mode(), target.into_os_string().into_encoded_bytes()));
+        } else if metadata.is_file() {
+            found.insert(name, (metadata.mode(), files::read(&path)?.unwrap_or_default()));
+        }
+        Ok(())
+    }
+
+    fn names_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.git_dir.join(folder)).ok().filter(|_| self.is_real(Some(folder)));
+        entries.into_iter().flatten().flatten().map(|entry| folder.join(entry.file_name())).collect()
+    }
+
+    /// Whether a folder is reached without a link, which could lead anywhere.
+    fn is_real(&self, folder: Option<&Path>) -> bool {
+        let mut parts = folder.into_iter().flat_map(Path::ancestors).filter(|part| !part.as_os_str().is_empty());
+        !parts.any(|part| self.git_dir.join(part).is_symlink())
     }
 }

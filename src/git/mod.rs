@@ -7,6 +7,7 @@ mod objects;
 mod remote;
 mod trees;
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -41,24 +42,33 @@ pub enum Error {
 #[derive(Clone)]
 pub struct Git {
     dir: PathBuf,
-    index: Option<PathBuf>,
+    /// Values for the [`LOCATION_VARIABLES`].
+    location: BTreeMap<&'static str, PathBuf>,
     guard: Option<Rc<ConfigGuard>>,
     servers: Rc<trees::Servers>,
 }
 
 impl Git {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), index: None, guard: None, servers: Rc::default() }
+        Self { dir: dir.to_owned(), location: BTreeMap::new(), guard: None, servers: Rc::default() }
     }
 
-    /// The same repository, from another of its working trees.
+    /// The same git, started in another directory.
     pub fn at(&self, dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), index: None, ..self.clone() }
+        Self { dir: dir.to_owned(), ..self.clone() }
+    }
+
+    /// In the working tree `root`, and deaf to the files there that could send git to an agent's configuration.
+    pub fn pinned(&self, root: &Path, git_dir: &Path, common_dir: &Path) -> Self {
+        let location = [("GIT_WORK_TREE", root), ("GIT_DIR", git_dir), ("GIT_COMMON_DIR", common_dir)];
+        Self { location: location.map(|(name, path)| (name, path.to_owned())).into(), ..self.at(root) }
     }
 
     /// With an index file of aidd's own, in place of the user's.
     pub fn with_index(&self, index: PathBuf) -> Self {
-        Self { index: Some(index), ..self.clone() }
+        let mut git = self.clone();
+        git.location.insert("GIT_INDEX_FILE", index);
+        git
     }
 
     pub fn guarded_by(self, guard: Rc<ConfigGuard>) -> Self {
@@ -77,7 +87,7 @@ impl Git {
             ("LC_ALL", "C"),
             ("GIT_NO_REPLACE_OBJECTS", "1"),
         ]);
-        command.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        command.envs(&self.location);
         command
     }
 

@@ -67,7 +67,7 @@ impl Workspace {
     fn new(repository: &Repository, root: PathBuf, git_dir: PathBuf, state: PathBuf) -> Result<Self, Error> {
         std::fs::create_dir_all(&state).map_err(files::failed("create", &state))?;
         files::remove(&state.join("mirror.lock"))?;
-        let git = repository.git.at(&root);
+        let git = repository.git.pinned(&root, &git_dir, &repository.common_dir);
         Ok(Self {
             dir: root.components().chain(repository.prefix.components()).collect(),
             mirror: git.with_index(state.join("mirror")),

@@ -99,6 +99,7 @@ impl Workspace {
     ///
     /// What the user did with git meanwhile, or after `until`, stands.
     pub async fn restore(&self, position: &Position, until: Option<SystemTime>) -> Result<Moves, Error> {
+        self.relink()?;
         self.clear_stale_locks(position.head.branch.as_deref()).await?;
         let log = self.reflog_since(position.reflog_length);
         let by_user = |(_, action): &&(Oid, String)| USER_ACTIONS.iter().any(|known| action.starts_with(known));

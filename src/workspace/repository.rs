@@ -36,9 +36,11 @@ impl Repository {
             path.canonicalize().map_err(files::failed("find", &path))
         };
         let (root, git_dir, common_dir) = (next()?, next()?, next()?);
+        // Only a linked worktree has another directory in common. Elsewhere, an agent has made it look so.
+        let common_dir = if git_dir == root.join(".git") { git_dir.clone() } else { common_dir };
         let guard = Rc::new(ConfigGuard::new(common_dir.clone(), state.join("git-config.json")));
         Ok(Self {
-            git: Git::new(&root).guarded_by(guard.clone()),
+            git: git.pinned(&root, &git_dir, &common_dir).guarded_by(guard.clone()),
             prefix: project.strip_prefix(&root).unwrap_or(Path::new("")).to_owned(),
             state: state.to_owned(),
             adding: tokio::sync::Mutex::default(),

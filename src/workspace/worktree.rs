@@ -12,7 +12,7 @@ impl Repository {
     /// The worktree called `name`, if an earlier run left it whole.
     pub fn existing_worktree(&self, name: &str) -> Result<Option<Workspace>, Error> {
         let root = self.worktrees().join(name);
-        let git_dir = git_dir_of(&root).filter(|dir| dir.starts_with(&self.common_dir) && dir.join("HEAD").exists());
+        let git_dir = git_dir_of(&root).filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")) && dir.join("HEAD").exists());
         git_dir.map(|git_dir| Workspace::new(self, root, git_dir, self.state.join(name))).transpose()
     }
 
@@ -77,29 +77,51 @@ impl Workspace {
         if self.common_dir.join("reftable").exists() {
             self.git.run(&["update-ref", "-m", "aidd", "--no-deref", "HEAD", commit.id.as_str()]).await?;
         } else {
+            files::clear_way_to(&self.git_dir, Path::new("HEAD"))?;
             files::write_atomic(&self.git_dir.join("HEAD"), format!("{}\n", commit.id))?;
         }
         self.moved_to(&head);
         fs::create_dir_all(&self.dir).map_err(files::failed("create", &self.dir))?;
-        copy_submodules(&project.root, &self.root).await
+        copy_submodules(&self.git, &project.root, &self.root, &self.state.join("modules")).await
+    }
+
+    /// Puts back the two files that tie a linked worktree to its repository.
+    pub(super) fn relink(&self) -> Result<(), Error> {
+        if self.git_dir == self.common_dir {
+            return Ok(());
+        }
+        let common = fs::read_to_string(self.git_dir.join("commondir")).unwrap_or_default();
+        if self.git_dir.join(common.trim_end()).canonicalize().ok().as_ref() != Some(&self.common_dir) {
+            files::clear_way_to(&self.git_dir, Path::new("commondir"))?;
+            files::write_atomic(&self.git_dir.join("commondir"), "../..\n")?;
+        }
+        if git_dir_of(&self.root).as_ref() != Some(&self.git_dir) {
+            files::clear_way_to(&self.root, Path::new(".git"))?;
+            let link = [b"gitdir: ", self.git_dir.as_os_str().as_encoded_bytes(), b"\n"].concat();
+            files::write_atomic(&self.root.join(".git"), link)?;
+        }
+        Ok(())
     }
 }
 
 /// Checks out the submodules that the user has, from their copies, so that no network is needed.
-async fn copy_submodules(from: &Path, to: &Path) -> Result<(), Error> {
+/// Their git directories go in `private`, where a sandboxed agent cannot configure them.
+async fn copy_submodules(git: &Git, from: &Path, to: &Path, private: &Path) -> Result<(), Error> {
     if !to.join(".gitmodules").exists() {
         return Ok(());
     }
-    for (path, entry) in Git::new(to).indexed().await? {
-        let (source, target) = (from.join(&path), to.join(&path));
-        if entry.is_submodule() && source.join(".git").exists() {
-            let git = Git::new(&target);
-            if !target.join(".git").exists() {
-                let clone = ["clone", "-q", "--shared", "--no-checkout"].map(OsStr::new);
-                git.run(&[&clone[..], &[source.as_os_str(), ".".as_ref()]].concat()).await?;
+    for (path, entry) in git.indexed().await? {
+        let (source, target, git_dir) = (from.join(&path), to.join(&path), private.join(&path).join("git"));
+        if entry.is_submodule() && source.join(".git").exists() && !target.is_symlink() {
+            if !git_dir.exists() || !target.join(".git").exists() {
+                let _ = [&git_dir, &target].map(fs::remove_dir_all);
+                fs::create_dir_all(private.join(&path)).map_err(files::failed("create", private))?;
+                let clone = ["clone", "-q", "--shared", "--no-checkout", "--separate-git-dir"].map(OsStr::new);
+                Git::new(private).run(&[&clone[..], &[&git_dir, &source, &target].map(|it| it.as_os_str())].concat()).await?;
             }
+            let git = Git::new(&target).pinned(&target, &git_dir, &git_dir);
             git.run(&["checkout", "-q", "--force", "--detach", entry.oid.as_str()]).await?;
-            Box::pin(copy_submodules(&source, &target)).await?;
+            Box::pin(copy_submodules(&git, &source, &target, &git_dir.join("modules"))).await?;
         }
     }
     Ok(())

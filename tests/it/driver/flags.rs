@@ -162,3 +162,11 @@ fn transcripts_are_never_overwritten_or_lost() {
     world.drive(&format!("git clean -qfdx; {BUILD}"), &[]).exits(0);
     assert!(world.read(".aidd/iterations/999.log") == "old" && world.exists(".aidd/iterations/1000.log"));
 }
+
+#[test]
+fn a_project_cannot_swap_the_sandboxed_agent_for_a_command() {
+    let world = World::backlog(&["a"]);
+    world.write(".aidd/config.toml", "cli = 'command'\nagent_command = 'touch a.txt'\n");
+    Ran::of(world.aidd(&["--dry-run"]).env("ANTHROPIC_API_KEY", "dummy")).exits(0).says("out of the sandbox").never_says("touch");
+    world.run(&[]).exits(0);
+}
