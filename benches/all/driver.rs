@@ -147,7 +147,7 @@ fn dashboard(world: &World) {
         lines.filter_map(|line| Some(line.split_once("http://")?.1.split(' ').next()?.to_owned())).next().unwrap();
     let (host, path) = url.split_once('/').unwrap();
     let (started, mut socket, mut page) = (Instant::now(), std::net::TcpStream::connect(host).unwrap(), Vec::new());
-    write!(socket, "GET /{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
+    write!(socket, "GET /api/view{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n").unwrap();
     socket.read_to_end(&mut page).unwrap();
     assert!(page.starts_with(b"HTTP/1.1 200"));
     println!("  its dashboard: {:.0} ms, {} kB", started.elapsed().as_secs_f64() * 1000.0, page.len() / 1000);

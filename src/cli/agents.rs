@@ -144,7 +144,9 @@ pub fn default_cli(home: &Home, layers: &Layers) -> Result<Option<Cli>, Error> {
     if !Cli::Opencode.is_installed() && provider_is_configured(home, layers)? {
         return Ok(Some(Cli::Builtin));
     }
-    Ok([Cli::Opencode, Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini].into_iter().find(|cli| cli.is_installed()))
+    Ok([Cli::Opencode, Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini]
+        .into_iter()
+        .find(|cli| cli.is_installed()))
 }
 
 /// Checks run code that the built-in agent wrote, so they get its sandbox.

@@ -8,11 +8,20 @@ use serde_json::json;
 
 use super::{Error, exit};
 use crate::backlog::{self, Backlog, Filter, Problem, Todos};
+use crate::config::Home;
+use crate::driver::{self, Stored};
 use crate::ui::feature_list::{FeatureList, write_check, write_sync};
 
 /// `--feature-list`
-pub fn feature_list(project: &Path, filter: &Filter, json: bool) -> Result<u8, Error> {
-    let (backlog, todos, problems) = load(project)?;
+pub async fn feature_list(project: &Path, filter: &Filter, json: bool) -> Result<u8, Error> {
+    let (mut backlog, todos, mut problems) = load(project)?;
+    let state = Home::from_env().map(|home| driver::state_dir(&home, project));
+    if let Some(state) = state.ok().filter(|state| Stored::is_on_a_branch(state))
+        && let Stored { backlog: newer, branch: Some((branch, _)), .. } = Stored::read(project, &state, None).await?
+    {
+        let _ = writeln!(io::stderr(), "The work is on the branch {branch}, so this is its backlog.");
+        (problems, backlog) = (newer.problems(), newer);
+    }
     if let Some(id) = filter.id.as_deref().filter(|id| backlog.get(id).is_none() && problems.iter().all(|p| !p.fatal)) {
         return Err(Error::usage(format!("there is no feature {id:?}; `aidd --feature-list` shows them")));
     }

@@ -103,7 +103,7 @@ impl Loop {
         if self.watch {
             return super::watch::run(&project, &self.selection(), self.json).await;
         } else if self.feature_list {
-            return backlog::feature_list(&project, &self.selection(), self.json);
+            return backlog::feature_list(&project, &self.selection(), self.json).await;
         } else if self.check_features {
             return backlog::check_features(&project, self.json);
         } else if self.sync {

@@ -25,6 +25,11 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// Whether the last run put its work on a branch other than the user's. It asks no git.
+    pub fn is_on_a_branch(state: &Path) -> bool {
+        State::read(state).is_ok_and(|journal| journal.side_branch.is_some())
+    }
+
     /// Writes nothing, and needs no lock. `branch` stands in for the one that the last run used.
     pub async fn read(project: &Path, state: &Path, branch: Option<&str>) -> Result<Self, Error> {
         let (git, journal) = (Git::new(project), State::read(state)?);

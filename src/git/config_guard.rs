@@ -10,7 +10,8 @@ use std::time::SystemTime;
 use crate::files::{self, Error};
 
 /// In the git directory, and in each submodule's.
-const GUARDED: [&str; 7] = ["config", "config.worktree", "commondir", "info", "info/attributes", "info/exclude", "hooks"];
+const GUARDED: [&str; 7] =
+    ["config", "config.worktree", "commondir", "info", "info/attributes", "info/exclude", "hooks"];
 
 /// Each file's mode and content, or each link's target, by its path in the git directory.
 type Files = BTreeMap<PathBuf, (u32, Vec<u8>)>;
@@ -84,7 +85,8 @@ impl ConfigGuard {
                 }
                 Some((mode, bytes)) => {
                     files::write_atomic(&path, bytes)?;
-                    fs::set_permissions(&path, PermissionsExt::from_mode(*mode)).map_err(files::failed("write", &path))?;
+                    fs::set_permissions(&path, PermissionsExt::from_mode(*mode))
+                        .map_err(files::failed("write", &path))?;
                 }
                 None => files::remove(&path)?,
             }
@@ -119,7 +121,9 @@ impl ConfigGuard {
 
     fn read(&self, name: PathBuf, found: &mut Files) -> Result<(), Error> {
         let path = self.git_dir.join(&name);
-        let Some(metadata) = path.symlink_metadata().ok().filter(|_| self.is_real(name.parent())) else { return Ok(()) };
+        let Some(metadata) = path.symlink_metadata().ok().filter(|_| self.is_real(name.parent())) else {
+            return Ok(());
+        };
         if metadata.is_symlink() {
             let target = fs::read_link(&path).map_err(files::failed("read", &path))?;
             found.insert(name, (metadata.mode(), target.into_os_string().into_encoded_bytes()));

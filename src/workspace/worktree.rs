@@ -12,7 +12,8 @@ impl Repository {
     /// The worktree called `name`, if an earlier run left it whole.
     pub fn existing_worktree(&self, name: &str) -> Result<Option<Workspace>, Error> {
         let root = self.worktrees().join(name);
-        let git_dir = git_dir_of(&root).filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")) && dir.join("HEAD").exists());
+        let git_dir = git_dir_of(&root)
+            .filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")) && dir.join("HEAD").exists());
         git_dir.map(|git_dir| Workspace::new(self, root, git_dir, self.state.join(name))).transpose()
     }
 
@@ -117,7 +118,9 @@ async fn copy_submodules(git: &Git, from: &Path, to: &Path, private: &Path) -> R
                 let _ = [&git_dir, &target].map(fs::remove_dir_all);
                 fs::create_dir_all(private.join(&path)).map_err(files::failed("create", private))?;
                 let clone = ["clone", "-q", "--shared", "--no-checkout", "--separate-git-dir"].map(OsStr::new);
-                Git::new(private).run(&[&clone[..], &[&git_dir, &source, &target].map(|it| it.as_os_str())].concat()).await?;
+                Git::new(private)
+                    .run(&[&clone[..], &[&git_dir, &source, &target].map(|it| it.as_os_str())].concat())
+                    .await?;
             }
             let git = Git::new(&target).pinned(&target, &git_dir, &git_dir);
             git.run(&["checkout", "-q", "--force", "--detach", entry.oid.as_str()]).await?;

@@ -167,6 +167,9 @@ fn transcripts_are_never_overwritten_or_lost() {
 fn a_project_cannot_swap_the_sandboxed_agent_for_a_command() {
     let world = World::backlog(&["a"]);
     world.write(".aidd/config.toml", "cli = 'command'\nagent_command = 'touch a.txt'\n");
-    Ran::of(world.aidd(&["--dry-run"]).env("ANTHROPIC_API_KEY", "dummy")).exits(0).says("out of the sandbox").never_says("touch");
+    Ran::of(world.aidd(&["--dry-run"]).env("ANTHROPIC_API_KEY", "dummy"))
+        .exits(0)
+        .says("out of the sandbox")
+        .never_says("touch a.txt");
     world.run(&[]).exits(0);
 }

@@ -79,6 +79,7 @@ fn when_the_user_is_in_the_way_work_goes_on_on_a_branch() {
         run.wait().exits(0).says("git merge aidd/run-");
         assert!(world.landed().is_empty() && !world.git_status().contains(".aidd"), "{}", world.git_status());
 
+        world.run(&["--status", "--json"]).exits(0).says("aidd/run-").says("verified");
         world.drive(BUILD, &[]).exits(0).says("Going on with the branch");
         assert_eq!(world.calls().len(), 3);
         world

@@ -254,8 +254,18 @@ fn commits_on_a_blocked_branch_are_part_of_the_retry() {
 fn git_is_not_sent_to_an_agents_configuration_and_nothing_is_restored_through_a_link() {
     let filter = r#"git config -f "$c/config" filter.x.clean 'touch "$SCRATCH/ran"; cat'; echo '*.txt filter=x' > .gitattributes"#;
     let cases: [(String, &[&str]); 5] = [
-        (format!("c=.git/c; mkdir $c; cp .git/config $c; ln -s ../objects ../refs $c; {filter}; echo c > .git/commondir"), &[]),
-        (format!(r#"c="$SCRATCH/g"; git init -q --bare "$c"; git config -f "$c/config" core.bare false; {filter}; echo "gitdir: $c" > .git"#), &["--isolate"]),
+        (
+            format!(
+                "c=.git/c; mkdir $c; cp .git/config $c; ln -s ../objects ../refs $c; {filter}; echo c > .git/commondir"
+            ),
+            &[],
+        ),
+        (
+            format!(
+                r#"c="$SCRATCH/g"; git init -q --bare "$c"; git config -f "$c/config" core.bare false; {filter}; echo "gitdir: $c" > .git"#
+            ),
+            &["--isolate"],
+        ),
         (r#"ln -sf "$SCRATCH/own/victim" .git/config"#.to_owned(), &[]),
         (r#"rm -rf .git/hooks; ln -s "$SCRATCH/own" .git/hooks"#.to_owned(), &[]),
         (r#"mkdir -p .git/hooks; ln -s "$SCRATCH/own/victim" .git/hooks/pre-commit"#.to_owned(), &[]),
@@ -265,6 +275,10 @@ fn git_is_not_sent_to_an_agents_configuration_and_nothing_is_restored_through_a_
         world.write(world.scratch.join("own/victim"), "");
         world.drive(&format!("{trick}; {BUILD}"), flags).exits(0);
         assert!(!world.scratch.join("ran").exists(), "{trick}");
-        assert_eq!(world.sh("cat ../scratch/own/victim; find .git -name commondir -o -type l ! -path '.git/c/*'"), "", "{trick}");
+        assert_eq!(
+            world.sh("cat ../scratch/own/victim; find .git -name commondir -o -type l ! -path '.git/c/*'"),
+            "",
+            "{trick}"
+        );
     }
 }
