@@ -1,8 +1,9 @@
 //! What `aidd exec` and `aidd chat` share: the flags of a conversation, and the engine that they make.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::engine::{EngineFlags, Models, prompt, sections};
+use super::engine::{EngineFlags, Models, prompt, sections, warn_of_unpriced_fallback};
 use super::settings::Settings;
 use super::{Error, auth, exit};
 use crate::backend::Cli;
@@ -11,7 +12,7 @@ use crate::engine::{self, Conversation, Engine, Parts, Store};
 use crate::event::Events;
 use crate::files;
 use crate::llm::{self, Client};
-use crate::tools::{self, Toolbox};
+use crate::tools::{self, GitGuard, Toolbox};
 
 const LONGEST_NOTES: usize = 8000;
 
@@ -45,6 +46,7 @@ pub struct Prepared {
     context: String,
     summary_system: String,
     store: Store,
+    state: PathBuf,
     pub resumed: Option<Conversation>,
     events: Events,
 }
@@ -84,12 +86,14 @@ impl ConversationFlags {
             model: models.connect(self.model.as_deref().or(last.map(|(_, model)| model)).or(usual_model))?,
             tools: (!self.no_tools).then(|| self.engine.tools.options(layers, home, project, events)).transpose()?,
             role: prompt(home, if self.no_tools { "chat" } else { "system" })?,
-            context: sections([self.engine.tools.context(home, project, events), self.notes(project, events)]),
+            context: sections([self.engine.tools.context(home, project, events), self.notes(home, project, events)]),
             summary_system: prompt(home, "summary")?,
             store,
+            state: home.state.clone(),
             resumed,
             events: events.clone(),
         };
+        warn_of_unpriced_fallback(&prepared.model, events);
         Ok((prepared, models))
     }
 
@@ -101,10 +105,9 @@ impl ConversationFlags {
     }
 
     /// The end of the project's notes. In the loop they are part of the prompt.
-    fn notes(&self, project: &Path, events: &Events) -> String {
-        let path = project.join(".aidd/notes.md").canonicalize().ok();
-        let path = path.filter(|path| !self.engine.tools.no_context && path.starts_with(project) && path.is_file());
-        let notes = path.and_then(|path| files::read_text(&path).inspect_err(|e| events.warn(e.to_string())).ok()?);
+    fn notes(&self, home: &Home, project: &Path, events: &Events) -> String {
+        let own = self.engine.tools.project_files(home, project, events);
+        let notes = own.and_then(|own| own.text(".aidd/notes.md").inspect_err(|e| events.warn(e.to_string())).ok()?);
         let heading =
             "# Notes from earlier conversations\n\nFrom .aidd/notes.md. Add there what later ones should know.";
         notes.map(|notes| format!("{heading}\n\n{}", files::tail(&notes, LONGEST_NOTES))).unwrap_or_default()
@@ -113,9 +116,14 @@ impl ConversationFlags {
 
 impl Prepared {
     pub async fn open(self) -> Result<Engine, engine::Error> {
-        let Self { model, tools, role, context, summary_system, store, resumed, events } = self;
+        let Self { model, tools, role, context, summary_system, store, state, resumed, events } = self;
         let toolbox = match tools {
-            Some(tools) => Some(Toolbox::open(tools, events.clone()).await),
+            Some(mut tools) => {
+                if tools.confinement.is_enforced() {
+                    tools.git_guard = GitGuard::find(&tools.workspace, &state, &events).await.map(Arc::new);
+                }
+                Some(Toolbox::open(tools, events.clone()).await)
+            }
             None => None,
         };
         let conversation = resumed.map_or_else(|| store.create(), Ok).unwrap_or_else(|error| {

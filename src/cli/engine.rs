@@ -134,6 +134,9 @@ impl EngineFlags {
     ) -> Result<Builtin, Error> {
         let models = self.models(home, layers, project, events)?;
         wanted.iter().try_for_each(|&model| models.connect(model).map(drop))?;
+        if let Some(&model) = wanted.first() {
+            warn_of_unpriced_fallback(&models.connect(model)?, events);
+        }
         let connect: Connect =
             Box::new(move |model| Ok(Box::new(models.connect(model).map_err(|error| error.message)?)));
         self.backend_over(connect, home, layers, project, events)
@@ -158,6 +161,15 @@ impl EngineFlags {
         });
         let (store, summary_system) = (Store::of(project), prompt(home, "summary")?);
         Ok(Builtin { connect, tools, store, system: Box::new(move || String::clone(&system)), summary_system })
+    }
+}
+
+/// Says why `--max-cost` would be refused for a model that has a price.
+pub fn warn_of_unpriced_fallback(client: &Client, events: &Events) {
+    if let Some(fallback) = client.unpriced_fallback().filter(|_| client.has_price(llm::Model::id(client))) {
+        events.warn(format!(
+            "the fallback_model {fallback} has no price; to use --max-cost, add it to prices.toml or pass --no-fallbacks"
+        ));
     }
 }
 

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Error;
+use crate::config::secrets::Secrets;
 use crate::config::tools::{McpEntry, McpServer, ToolSettings};
 use crate::config::{Home, Layer, Layers};
 use crate::event::Events;
 use crate::policy::{Mode, Rule, Rules};
 use crate::process::sandbox::{Confinement, real_path};
 use crate::prompt::context;
+use crate::prompt::project_files::ProjectFiles;
 use crate::tools::Options;
 use crate::tools::skills::Skills;
 
@@ -44,7 +46,7 @@ impl ToolFlags {
     pub fn options(&self, layers: &Layers, home: &Home, project: &Path, events: &Events) -> Result<Options, Error> {
         let workspace = real_path(project);
         let user = ToolSettings::of_user(&layers.user, home).map_err(Error::usage)?;
-        let (mut repository, dropped) = ToolSettings::of_project(&layers.project).map_err(Error::usage)?;
+        let (repository, dropped) = ToolSettings::of_project(&layers.project).map_err(Error::usage)?;
         for key in dropped {
             let (theirs, ours) = (layers.project.path.display(), layers.user.path.display());
             events.warn(format!("`{key}` in {theirs} is ignored: only {ours} can set it"));
@@ -56,21 +58,15 @@ impl ToolFlags {
         if let Some(notice) = confinement.notice() {
             events.warn(notice);
         }
-        if !repository.allow.is_empty() && !confinement.is_enforced() {
-            events.warn(format!("`allow` in {} is ignored without the sandbox", layers.project.path.display()));
-            repository.allow.clear();
-        }
-        let rules = Rules {
-            allow: [parse_rules(&user.allow, &layers.user)?, parse_rules(&repository.allow, &layers.project)?].concat(),
-            deny: [parse_rules(&user.deny, &layers.user)?, parse_rules(&repository.deny, &layers.project)?].concat(),
-        };
+        let rules = rules(layers, home, &workspace)?;
+        let own = ProjectFiles::new(&workspace, Some(rules.denied(&workspace)));
         let mode = match (self.allow_all, self.accept_edits) {
             (true, _) => Mode::AllowAll,
             (_, true) => Mode::AcceptEdits,
             _ => Mode::Balanced,
         };
         Ok(Options {
-            skills: self.skills(&user, home, &workspace, events)?,
+            skills: self.skills(&user, home, &own, events)?,
             mcp_servers: self.servers(user, repository, layers, home)?,
             workspace,
             mode,
@@ -79,16 +75,34 @@ impl ToolFlags {
             approvals: None,
             env: Vec::new(),
             family: Default::default(),
+            secrets: Secrets::from_env(),
+            git_guard: None,
         })
     }
 
     /// The context files and `--instructions`, for the end of the system prompt. Empty if there are none.
     pub fn context(&self, home: &Home, project: &Path, events: &Events) -> String {
-        let files = if self.no_context { String::new() } else { context::from_files(home, project, events) };
+        let files = self
+            .project_files(home, project, events)
+            .map(|own| context::from_files(home, &own, events))
+            .unwrap_or_default();
         context::with_instructions(files, &self.instructions)
     }
 
-    fn skills(&self, user: &ToolSettings, home: &Home, project: &Path, events: &Events) -> Result<Skills, Error> {
+    /// The reader of the project's context, unless none is wanted or the rules that guard it cannot be read.
+    pub fn project_files(&self, home: &Home, project: &Path, events: &Events) -> Option<ProjectFiles> {
+        if self.no_context {
+            return None;
+        }
+        let project = real_path(project);
+        let rules =
+            Layers::read(home, &project).map_err(Error::usage).and_then(|layers| rules(&layers, home, &project));
+        let rules =
+            rules.inspect_err(|error| events.warn(format!("context files are left out: {}", error.message))).ok()?;
+        Some(ProjectFiles::new(&project, Some(rules.denied(&project))))
+    }
+
+    fn skills(&self, user: &ToolSettings, home: &Home, own: &ProjectFiles, events: &Events) -> Result<Skills, Error> {
         if let Some(missing) = self.skills_directories.iter().chain(&user.skills_directories).find(|dir| !dir.is_dir())
         {
             return Err(Error::usage(format!("there is no skills directory {}", missing.display())));
@@ -96,7 +110,7 @@ impl ToolFlags {
         let personal = [&[home.config.join("skills")], &user.skills_directories[..]].concat();
         let given = self.skills_directories.clone();
         let mut skills = Skills::default();
-        for (roots, within) in [(personal, None), (vec![project.join(".aidd/skills")], Some(project)), (given, None)] {
+        for (roots, within) in [(personal, None), (vec![own.project.join(".aidd/skills")], Some(own)), (given, None)] {
             skills.add(&roots, within, events).map_err(Error::usage)?;
         }
         Ok(skills)
@@ -125,8 +139,18 @@ impl ToolFlags {
     }
 }
 
-fn parse_rules(texts: &[String], layer: &Layer) -> Result<Vec<Rule>, Error> {
-    let parse =
-        |text: &String| text.parse().map_err(|error| Error::usage(format!("{}: {error}", layer.path.display())));
-    texts.iter().map(parse).collect()
+/// A repository can deny, but only the user can allow.
+fn rules(layers: &Layers, home: &Home, project: &Path) -> Result<Rules, Error> {
+    let user: ToolSettings = layers.user.parse().map_err(Error::usage)?;
+    let repository: ToolSettings = layers.project.parse().map_err(Error::usage)?;
+    let parse = |texts: &[String], layer: &Layer| {
+        let invalid = |error| Error::usage(format!("{}: {error}", layer.path.display()));
+        texts.iter().map(|text| Rule::new(text, &home.user).map_err(invalid)).collect::<Result<Vec<_>, _>>()
+    };
+    Ok(Rules {
+        allow: parse(&user.allow, &layers.user)?,
+        deny: [parse(&user.deny, &layers.user)?, parse(&repository.deny, &layers.project)?].concat(),
+        home: home.user.clone(),
+        project: project.to_owned(),
+    })
 }

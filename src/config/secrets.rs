@@ -11,24 +11,42 @@ const SHORTEST: usize = 8;
 
 /// Whether a variable's name says that it holds a credential.
 pub fn is_secret_name(name: &str) -> bool {
-    const WORDS: [&str; 9] = ["KEY", "PASS", "PAT", "AUTH", "CREDENTIAL", "CREDENTIALS", "DSN", "COOKIE", "WEBHOOK"];
-    const ENDINGS: [&str; 7] = ["TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY"];
+    const WORDS: &str =
+        "KEY KEYS PASS PAT AUTH AUTHORIZATION CREDENTIAL CREDENTIALS CREDS DSN COOKIE WEBHOOK JWT HEADERS";
+    const ENDINGS: &str =
+        "TOKEN SECRET SECRETS PASSWORD PASSWORDS PASSWD PASSPHRASE APIKEY APIKEYS PRIVATEKEY ACCESSKEY SECRETKEY";
+    // Beside one of these, `TOKENS` is an amount of text.
+    const AMOUNTS: &str = "MAX MIN NUM LIMIT BUDGET COUNT TOTAL PER INPUT OUTPUT CONTEXT THINKING";
     // These say where a credential is or what kind it is, not what it is.
     const POINTERS: [&str; 10] = ["FILE", "PATH", "DIR", "SOCK", "NAME", "TYPE", "METHOD", "MODE", "USER", "PROVIDER"];
     let name = name.to_ascii_uppercase();
-    let words = || name.split(['_', '-']);
+    let words = || name.split(['_', '-']).map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+    let is_secret = |word: &str| match word {
+        "TOKENS" => !words().any(|word| is_in(AMOUNTS, word)),
+        "PWD" => name != "PWD",
+        _ => is_in(WORDS, word) || ENDINGS.split(' ').any(|ending| word.ends_with(ending)),
+    };
     !name.starts_with("GIT_CONFIG_KEY_")
         && !words().next_back().is_some_and(|last| POINTERS.contains(&last))
-        && words().any(|word| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending)))
+        && words().any(is_secret)
 }
 
-/// The secret in a variable: its whole value, or the password of a URL such as `postgres://me:password@host`.
+/// The secret in a variable: its whole value, or that of a URL such as `pg://me:password@host` or `https://token@host`.
 pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     if is_secret_name(name) {
         return Some(value.trim());
     }
-    let authority = value.split_once("://")?.1.split(['/', '"', ' ']).next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let (scheme, rest) = value.split_once("://")?;
+    let login = rest.split(['/', '"', ' ']).next()?.rsplit_once('@')?.0;
+    match login.split_once(':').unwrap_or((login, "")) {
+        // A user's name alone is no secret, and is seldom this long.
+        (token, "" | "x-oauth-basic") => {
+            let shortest = if token.contains(|c: char| c.is_ascii_digit()) { 12 } else { 20 };
+            (scheme.trim_end_matches('s').ends_with("http") && token.len() >= shortest).then_some(token)
+        }
+        (_, password) => Some(password),
+    }
 }
 
 /// Replaces each known secret with `[masked NAME]`.
@@ -78,6 +96,11 @@ impl Secrets {
         }
     }
 
+    /// A mask that `text` holds.
+    pub fn mask_in(&self, text: &str) -> Option<&str> {
+        self.masks.iter().map(String::as_str).find(|mask| text.contains(mask))
+    }
+
     /// Whether more of a streamed `text` could turn its end into a secret.
     pub fn may_be_starting(&self, text: &str) -> bool {
         let starts =
@@ -113,7 +136,14 @@ mod tests {
         for name in ["OPENAI_API_KEY", "GH_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "npm_config__authToken"] {
             assert!(is_secret_name(name), "{name}");
         }
-        for name in ["PATH", "SSH_AUTH_SOCK", "GIT_AUTHOR_NAME", "KEYBOARD", "MAX_TOKENS", "TOKEN_FILE"] {
+        let more = "API_KEY2 GH_TOKEN2 DB_PASSWORD1 OPENAI_API_KEYS GH_TOKENS SSH_PRIVATEKEY AWS_ACCESSKEY MYSQL_PWD \
+            AUTHORIZATION CI_JOB_JWT ANTHROPIC_CUSTOM_HEADERS";
+        more.split(' ').for_each(|name| assert!(is_secret_name(name), "{name}"));
+        assert_eq!(secret_in("URL", "https://ghp_0123456789@host/x"), Some("ghp_0123456789"));
+        assert_eq!(secret_in("URL", "https://jane@host/x").or(secret_in("URL", "ssh://git@host")), None);
+        for name in
+            ["PWD", "OLDPWD", "PATH", "SSH_AUTH_SOCK", "GIT_AUTHOR_NAME", "KEYBOARD", "MAX_TOKENS", "TOKEN_FILE"]
+        {
             assert!(!is_secret_name(name), "{name}");
         }
     }

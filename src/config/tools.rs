@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -82,6 +83,7 @@ impl ToolSettings {
     pub fn of_project(layer: &Layer) -> Result<(Self, Vec<String>), Error> {
         let all: Self = layer.parse()?;
         let users_only = [
+            ("allow", !all.allow.is_empty()),
             ("pass_env", !all.pass_env.is_empty()),
             ("sandbox", all.sandbox == Some(false)),
             ("sandbox_write", !all.sandbox_write.is_empty()),
@@ -92,7 +94,7 @@ impl ToolSettings {
             all.mcp_servers.into_iter().partition(|(_, server)| server.url.is_some());
         let dropped = users_only.into_iter().filter(|&(_, is_set)| is_set).map(|(key, _)| key.to_owned());
         let dropped = dropped.chain(remote.keys().map(|name| format!("mcp_servers.{name}"))).collect();
-        Ok((Self { allow: all.allow, deny: all.deny, mcp_servers, ..Self::default() }, dropped))
+        Ok((Self { deny: all.deny, mcp_servers, ..Self::default() }, dropped))
     }
 
     /// The sandbox that these settings describe on this machine.
@@ -120,9 +122,12 @@ impl ToolSettings {
         };
         let removed =
             env::vars_os().filter(|(name, value)| is_removed(&name.to_string_lossy(), &value.to_string_lossy()));
+        let mut removed_variables: Vec<_> = removed.map(|(name, _)| name).collect();
+        let set_variables = renumber_git_settings(&mut removed_variables, is_removed);
         Profile {
             sandbox: self.sandbox.unwrap_or(true),
-            removed_variables: removed.map(|(name, _)| name).collect(),
+            removed_variables,
+            set_variables,
             hidden,
             read_only: vec![home.state.clone(), home.user.clone()],
             readable: vec![home.config.join("skills")],
@@ -130,6 +135,32 @@ impl ToolSettings {
             caches,
         }
     }
+}
+
+/// git refuses to run with a gap in its `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`. If a pair holds a secret, this adds
+/// them all to `removed`, and returns the others under new numbers.
+fn renumber_git_settings(
+    removed: &mut Vec<OsString>,
+    is_removed: impl Fn(&str, &str) -> bool,
+) -> Vec<(String, String)> {
+    let names = |number: usize| ["KEY", "VALUE"].map(|part| format!("GIT_CONFIG_{part}_{number}"));
+    let count = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+    let pair =
+        |[key, value]: [String; 2]| Some([(key.clone(), env::var(key).ok()?), (value.clone(), env::var(value).ok()?)]);
+    let all: Vec<_> = (0..count).map(names).map_while(pair).collect();
+    let is_secret = |[key, value]: &[(String, String); 2]| {
+        is_removed(&key.0, &key.1) || is_removed(&value.0, &value.1) || key.1.to_lowercase().ends_with(".extraheader")
+    };
+    let kept: Vec<_> = all.iter().filter(|pair| !is_secret(pair)).collect();
+    if kept.len() == all.len() {
+        return Vec::new();
+    }
+    removed.extend(all.iter().flatten().map(|(name, _)| name.into()));
+    let renumbered = kept
+        .iter()
+        .enumerate()
+        .flat_map(|(number, pair)| names(number).into_iter().zip(pair.iter().map(|(_, text)| text.clone())));
+    renumbered.chain([("GIT_CONFIG_COUNT".into(), kept.len().to_string())]).collect()
 }
 
 /// An MCP server as users write it.

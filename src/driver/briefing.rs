@@ -12,6 +12,7 @@ use super::work::{Plan, Work};
 use crate::backlog::{self, Feature, Todos};
 use crate::config::rules::Rules;
 use crate::files;
+use crate::prompt::project_files::ProjectFiles;
 use crate::prompt::templates::Templates;
 
 /// How much of `notes.md` a prompt holds. A failure's output takes the place of most of it.
@@ -61,7 +62,7 @@ impl Briefing<'_> {
             Work::Audit(name) => ("audit", Some(name.clone())),
         };
         // Notes are an agent's writing, so nothing about them is worth ending the run for.
-        let notes = std::fs::read(self.dir.join(".aidd/notes.md")).unwrap_or_default();
+        let notes = ProjectFiles::new(self.dir, None).bytes(".aidd/notes.md").ok().flatten().unwrap_or_default();
         let room = if self.tally.failure.is_some() { NOTES_BYTES_ON_RETRY } else { NOTES_BYTES };
         let notes = String::from_utf8_lossy(&notes);
         let values = Values {
@@ -101,7 +102,7 @@ impl Briefing<'_> {
 /// The user's own rules for every prompt.
 pub fn user_rules(dir: &Path) -> Result<Option<String>, Error> {
     for name in [".aidd/project.md", ".aidd/project.txt"] {
-        if let Some(text) = files::read_text(&dir.join(name))?.filter(|text| !text.trim().is_empty()) {
+        if let Some(text) = ProjectFiles::new(dir, None).text(name)?.filter(|text| !text.trim().is_empty()) {
             return Ok(Some(text.trim().replace("\r\n", "\n")));
         }
     }

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::live::Live;
 use super::repeats::Repeats;
 use crate::event::Event;
-use crate::llm::{Call, CallResult, Image, Stop, Tool};
+use crate::llm::{Call, CallResult, Stop};
 use crate::tools::{Output, Toolbox};
 
 const AT_ONCE: usize = 8;
@@ -29,11 +29,6 @@ struct Planned<'a> {
     only_reads: bool,
 }
 
-pub(super) fn offered(toolbox: &Toolbox) -> Vec<Tool> {
-    let specs = toolbox.specs().iter().cloned();
-    specs.map(|spec| Tool { name: spec.name, description: spec.description, schema: spec.schema }).collect()
-}
-
 pub(super) async fn run(
     toolbox: Option<&Toolbox>,
     calls: &[Call],
@@ -53,14 +48,17 @@ pub(super) async fn run(
                 text = "(no output)".into();
             }
             if is_error && !interrupt.is_cancelled() {
-                text.extend(repeats.failed(call));
+                text.extend(
+                    repeats.failed(call, call.name == "bash" && toolbox.is_some_and(Toolbox::has_running_task)),
+                );
             } else if !only_reads {
                 repeats.changed_something();
             }
-            (live.beat)();
+            if !interrupt.is_cancelled() {
+                (live.beat)();
+            }
             live.events.emit(Event::ToolResult { id: call.id.clone(), output: text.clone(), is_error });
-            let images = images.into_iter().map(|i| Image { media_type: i.media_type, base64: i.base64 });
-            ran.results.push(CallResult { id: call.id.clone(), text, images: images.collect(), is_error });
+            ran.results.push(CallResult { id: call.id.clone(), text, images, is_error });
             ran.wants_compaction |= compact;
         }
     }
@@ -85,11 +83,15 @@ async fn run_one<'a>(
 ) -> (&'a Planned<'a>, Output) {
     let Call { id, name, .. } = planned.call;
     live.events.emit(Event::ToolUse { id: id.clone(), name: name.clone(), input: planned.call.replayable_input() });
+    if planned.only_reads {
+        // Calls that run together all start before the first one ends, however quick it is.
+        tokio::task::yield_now().await;
+    }
     let refuse = |text: &str| Output { text: text.into(), is_error: true, ..Output::default() };
     let output = match &planned.work {
         Err(reason) => refuse(reason),
         Ok(_) if interrupt.is_cancelled() => refuse("Not run: you were interrupted."),
-        Ok((toolbox, input)) => toolbox.call(name, input, interrupt).await,
+        Ok((toolbox, input)) => toolbox.call(name, input, interrupt, &live.beat).await,
     };
     (planned, output)
 }

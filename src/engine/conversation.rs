@@ -2,8 +2,8 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -16,6 +16,8 @@ use crate::llm::{CallResult, History, Message, Model, Prompt, Tool, Turn};
 const LONGEST_LINE: u64 = 256 << 20;
 
 const LOST: &str = "aidd ended before this call's result was saved. It may have run in part or in full.";
+
+const NO_IMAGE: &str = "[The provider rejected the request with this image, so it was removed. It may be too large.]";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -53,6 +55,8 @@ enum Entry {
     Message(Message),
     /// The last turn is dropped.
     TakeBack,
+    /// Every image so far is dropped.
+    DropImages,
     /// These replace every message: a summary, and the user's latest prompt unless that was the first.
     Restart(Vec<Prompt>),
 }
@@ -90,7 +94,13 @@ impl Store {
         if !ignore.exists() {
             files::write_atomic(&ignore, "*\n")?;
         }
-        OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path).map_err(failed("create", &path))
+        OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(failed("create", &path))
     }
 
     pub fn folder(&self) -> &Path {
@@ -160,6 +170,7 @@ pub struct Conversation {
     prompts: Vec<String>,
     /// Where the last turn starts in the history.
     turn_start: usize,
+    turn_was_answered: bool,
     /// The provider's last count of the tokens, and the estimate at that moment.
     counted: (u64, u64),
 }
@@ -232,12 +243,25 @@ impl Conversation {
         self.record(Entry::TakeBack)
     }
 
+    pub(super) fn turn_was_answered(&self) -> bool {
+        self.turn_was_answered
+    }
+
+    pub(super) fn drop_images(&mut self) -> Result<(), Error> {
+        self.record(Entry::DropImages)
+    }
+
     pub(super) fn restart(&mut self, from: Vec<Prompt>) -> Result<(), Error> {
         self.record(Entry::Restart(from))
     }
 
     fn record(&mut self, entry: Entry) -> Result<(), Error> {
         if let Some((path, file)) = &mut self.file {
+            if file.metadata().is_ok_and(|open| open.nlink() == 0)
+                && let Ok(again) = bring_back(path, file)
+            {
+                *file = again;
+            }
             let mut line = serde_json::to_vec(&entry).expect("an entry is plain data");
             line.push(b'\n');
             file.write_all(&line).map_err(failed("write", path))?;
@@ -252,14 +276,17 @@ impl Conversation {
             Entry::Tools(tools) => self.history.replace_tools(tools),
             Entry::Prompt { provider, model, prompt } => {
                 (self.model, self.turn_start) = (Some((provider, model)), self.history.messages().len());
+                self.turn_was_answered = false;
                 self.prompts.push(prompt.text.clone());
                 self.history.push(Message::User(prompt));
             }
             Entry::Answer { turn, context } => {
+                self.turn_was_answered = true;
                 self.history.push(Message::Assistant(turn));
                 self.counted = (context, self.history.estimated_tokens());
             }
             Entry::Message(message) => self.history.push(message),
+            Entry::DropImages => self.history.drop_images(NO_IMAGE),
             Entry::TakeBack => {
                 self.prompts.pop();
                 self.history.truncate(self.turn_start);
@@ -290,4 +317,13 @@ impl Conversation {
         }
         Ok(())
     }
+}
+
+/// Saves again an open conversation that has been deleted, as by `git clean -x`.
+fn bring_back(path: &Path, mut deleted: &File) -> Result<File, files::Error> {
+    let store = Store::at(path.parent().unwrap_or(path).to_owned());
+    let mut file = store.create_file(&path.file_name().unwrap_or_default().to_string_lossy())?;
+    let _ = file.try_lock();
+    deleted.rewind().and_then(|()| std::io::copy(&mut deleted, &mut file)).map_err(failed("write", path))?;
+    Ok(file)
 }

@@ -62,11 +62,11 @@ pub struct Engine {
 impl Engine {
     pub fn new(parts: Parts) -> Result<Self, Error> {
         let Parts { model, toolbox, mut conversation, system, summary_system, events } = parts;
-        conversation.begin(system, toolbox.as_ref().map(calls::offered).unwrap_or_default())?;
+        conversation.begin(system, toolbox.as_ref().map(|toolbox| toolbox.specs().to_vec()).unwrap_or_default())?;
         Ok(Self { model, toolbox, conversation, summary_system, live: Live::new(events) })
     }
 
-    /// Calls `beat` whenever the model writes or a tool ends.
+    /// Calls `beat` whenever the model writes, or a tool prints or ends by itself.
     pub fn on_progress(&mut self, beat: impl Fn() + 'static) {
         self.live.beat = Box::new(beat);
     }
@@ -93,8 +93,14 @@ impl Engine {
     pub async fn prompt(&mut self, prompt: Prompt, interrupt: &CancellationToken) -> Result<String, Error> {
         self.conversation.prompt(prompt, self.model.as_ref())?;
         let reply = self.work(interrupt).await;
-        if let Err(Error::Model(llm::Error::Refused(_) | llm::Error::Overflow(_))) = reply {
-            // Left in, it would fail every later turn too.
+        self.toolbox.iter().for_each(Toolbox::end_turn);
+        let would_fail_again = match reply {
+            Err(Error::Model(llm::Error::Refused(_))) => true,
+            // A prompt that was answered does fit, and compaction can deal with what followed it.
+            Err(Error::Model(llm::Error::Overflow(_))) => !self.conversation.turn_was_answered(),
+            _ => false,
+        };
+        if would_fail_again {
             self.conversation.take_back_turn()?;
         }
         reply
@@ -119,6 +125,13 @@ impl Engine {
                 match self.live.answer(self.model.as_mut(), self.conversation.history(), interrupt).await {
                     Err(Error::Model(llm::Error::Overflow(_))) if pace.allows(&self.conversation) => {
                         self.compact(interrupt).await?;
+                        continue;
+                    }
+                    Err(Error::Model(error))
+                        if error.may_be_about_images() && self.conversation.history().has_images() =>
+                    {
+                        self.live.events.warn(format!("{error}; going on without the conversation's images."));
+                        self.conversation.drop_images()?;
                         continue;
                     }
                     answer => answer?,

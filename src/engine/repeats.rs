@@ -7,6 +7,8 @@ use crate::llm::Call;
 
 const TOLD_AT: u32 = 3;
 const STOPPED_AT: u32 = 5;
+/// How many times as often a command may fail while it could be waiting for a background task.
+const POLLING: u32 = 6;
 
 /// Counts each call's failures since the last change, because running a red test again after an edit is no repeat.
 #[derive(Default)]
@@ -29,14 +31,15 @@ impl Repeats {
     }
 
     /// What to tell the model, if anything.
-    pub fn failed(&mut self, call: &Call) -> Option<String> {
+    pub fn failed(&mut self, call: &Call, may_be_polling: bool) -> Option<String> {
+        let patience = if may_be_polling { POLLING } else { 1 };
         let key = self.hasher.hash_one((&call.name, call.replayable_input().to_string()));
         let (count, round) = self.failures.entry(key).or_default();
         *count += u32::from(std::mem::replace(round, self.round) != self.round);
-        if *count >= STOPPED_AT {
+        if *count >= STOPPED_AT * patience {
             self.hopeless = Some(call.name.clone());
         }
-        (*count >= TOLD_AT).then(|| {
+        (*count >= TOLD_AT * patience).then(|| {
             format!(
                 "\n\nYou have repeated this same call {count} times, and it failed each time. Do something different, \
                  or say why the task cannot be done. If you keep repeating it you will be stopped."

@@ -102,7 +102,7 @@ impl Client {
                 let seconds = wait.as_secs_f64();
                 watch(Progress::Notice(&format!("{error}; retry {retries} of {allowed} in {seconds:.1} s.")));
                 tokio::time::sleep(wait).await;
-            } else if is_transient && let Some(fallback) = self.take_fallback() {
+            } else if is_transient && let Some(fallback) = self.fallback().map(str::to_owned) {
                 watch(Progress::Notice(&format!("{error}; going on with {fallback}.")));
                 (self.endpoint.model, retries) = (fallback, 0);
             } else {
@@ -111,8 +111,21 @@ impl Client {
         }
     }
 
-    fn take_fallback(&mut self) -> Option<String> {
-        self.endpoint.settings.fallback_model.take().filter(|model| !self.options.no_fallbacks && model != self.id())
+    fn fallback(&self) -> Option<&str> {
+        self.endpoint
+            .settings
+            .fallback_model
+            .as_deref()
+            .filter(|&model| !self.options.no_fallbacks && model != self.id())
+    }
+
+    pub fn has_price(&self, model: &str) -> bool {
+        // OpenRouter states the cost of each answer.
+        self.provider() == "openrouter" || self.prices.cost(model, &Tokens::default()) != Cost::UNKNOWN
+    }
+
+    pub fn unpriced_fallback(&self) -> Option<&str> {
+        self.fallback().filter(|model| !self.has_price(model))
     }
 
     async fn attempt(
@@ -201,7 +214,8 @@ impl Client {
             show_thinking: !self.options.hide_thinking,
             fallbacks: !self.options.no_fallbacks,
             stream: !self.options.no_stream,
-            thinking_budget: is_messages && self.prices.listing(self.id()).is_some_and(|model| model.thinking_budget),
+            thinking_budget: is_messages
+                && self.prices.listing(self.id()).map_or(self.id().contains("claude-3"), |model| model.thinking_budget),
         };
         let Value::Object(mut head) = protocol.request(&ask, history) else { unreachable!("a request is an object") };
         let opening = head.shift_remove(protocol.history_field()).unwrap_or_default();
@@ -315,8 +329,7 @@ impl Model for Client {
     }
 
     fn is_priced(&self) -> bool {
-        // OpenRouter states the cost of each answer.
-        self.provider() == "openrouter" || self.prices.cost(self.id(), &Tokens::default()) != Cost::UNKNOWN
+        self.has_price(self.id()) && self.unpriced_fallback().is_none()
     }
 
     fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>> {

@@ -54,6 +54,15 @@ impl Error {
         ))
     }
 
+    /// Whether the same conversation might pass without its images. Servers that take none say so with any status.
+    pub fn may_be_about_images(&self) -> bool {
+        match self {
+            Self::Rejected(_) | Self::Overflow(_) => true,
+            Self::Permanent(text) | Self::Outage(text) => text.to_lowercase().contains(" image"),
+            Self::Limited { .. } | Self::Refused(_) => false,
+        }
+    }
+
     pub(super) fn map_text(mut self, change: impl FnOnce(&str) -> String) -> Self {
         let (Self::Permanent(text)
         | Self::Limited { message: text, .. }

@@ -16,7 +16,7 @@ pub struct Tool {
     pub schema: Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     pub media_type: String,
     pub base64: String,
@@ -166,15 +166,54 @@ impl History {
         self.encoded.take();
     }
 
-    /// Changes the tools, and drops the reasoning that was signed for the old ones.
+    /// Changes the tools. Providers refuse calls where there are no tools, so those then become text.
     pub fn replace_tools(&mut self, tools: Vec<Tool>) {
         self.tools = tools;
-        self.encoded.take();
+        let has_tools = !self.tools.is_empty();
+        self.rewrite(|message| match message {
+            Message::Assistant(Turn { text, calls, .. }) if !has_tools => {
+                text.extend(calls.drain(..).map(|call| format!("\n[Called {} with {}]", call.name, call.arguments)));
+            }
+            Message::Results(results) if !has_tools => {
+                let text = results.iter().map(|result| format!("[Result]\n{}\n", result.text)).collect();
+                let images = results.drain(..).flat_map(|result| result.images).collect();
+                *message = Message::User(Prompt { text, images });
+            }
+            _ => {}
+        });
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.messages.iter().any(|message| match message {
+            Message::User(prompt) => !prompt.images.is_empty(),
+            Message::Assistant(_) => false,
+            Message::Results(results) => results.iter().any(|result| !result.images.is_empty()),
+        })
+    }
+
+    /// Puts `note` in the place of the images.
+    pub fn drop_images(&mut self, note: &str) {
+        let replace = |text: &mut String, images: &mut Vec<Image>| {
+            if !std::mem::take(images).is_empty() {
+                text.extend(["\n", note]);
+            }
+        };
+        self.rewrite(|message| match message {
+            Message::User(prompt) => replace(&mut prompt.text, &mut prompt.images),
+            Message::Assistant(_) => {}
+            Message::Results(results) => results.iter_mut().for_each(|it| replace(&mut it.text, &mut it.images)),
+        });
+    }
+
+    /// Changes the past, and drops the reasoning that was signed for it.
+    fn rewrite(&mut self, change: impl Fn(&mut Message)) {
         for message in &mut self.messages {
+            change(message);
             if let Message::Assistant(turn) = message {
                 turn.native.clear();
             }
         }
+        self.truncate(self.messages.len());
     }
 
     /// Appends the messages to `body`, with commas between them. Each is encoded only the first time it is sent.

@@ -44,7 +44,9 @@ impl<'a> Meter<'a> {
             _ => {}
         }
         for Bill { model, tokens, dollars } in &bills {
-            let listed = || self.prices.request_cost(model.as_deref().unwrap_or(self.model), tokens);
+            // A substitute that has no price counts as the model that was asked, so that a limit still holds.
+            let model = model.as_deref().filter(|model| self.prices.listing(model).is_some()).unwrap_or(self.model);
+            let listed = || self.prices.request_cost(model, tokens);
             let cost = dollars.map_or_else(listed, |dollars| Cost { dollars, basis: Basis::Reported });
             (self.watch)(Progress::Spent(Usage { tokens: *tokens, cost }));
         }

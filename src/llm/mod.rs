@@ -68,7 +68,7 @@ pub trait Model {
     /// In tokens, if it is known.
     fn context_window(&self) -> Option<u64>;
 
-    /// Whether its cost will be known.
+    /// Whether its cost will be known, even if its fallback takes over.
     fn is_priced(&self) -> bool;
 
     /// The next turn of `history`, after any retries. Dropping the future breaks off the request.

@@ -100,8 +100,13 @@ impl Prices {
     pub fn listing(&self, model: &str) -> Option<&Listing> {
         let model = normalise(model);
         let tails = std::iter::successors(Some(model.as_str()), |name| Some(name.split_once('/')?.1));
-        let mut names = tails.flat_map(|name| [name, undated(name)]);
-        names.clone().find_map(|name| self.overrides.get(name)).or_else(|| names.find_map(|name| EMBEDDED.get(name)))
+        // `claude-sonnet-4-20250514` is listed as `claude-sonnet-4-0`.
+        let names =
+            Vec::from_iter(tails.flat_map(|name| [name.into(), undated(name).into(), format!("{}-0", undated(name))]));
+        names
+            .iter()
+            .find_map(|name| self.overrides.get(name))
+            .or_else(|| names.iter().find_map(|name| EMBEDDED.get(name)))
     }
 }
 
@@ -139,6 +144,7 @@ mod tests {
         for model in ["claude-haiku-4-5", "openrouter/anthropic/Claude-Haiku-4.5", "claude-haiku-4-5-20251001[1m]"] {
             assert_eq!(Prices::default().cost(model, &MILLION_EACH).to_string(), "$7.35 estimated", "{model}");
         }
+        assert!(Prices::default().listing("claude-sonnet-4-20250514").unwrap().thinking_budget);
         assert_eq!(Prices::default().cost("gpt-5-2025-08-07", &MILLION_EACH).basis, Basis::Estimated);
     }
 

@@ -13,14 +13,24 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 pub use approval::{Answer, Mode, Question, Risk};
+use rule::{Paths, Scope, below_home, is_match};
 pub use rule::{Rule, RuleError};
-use rule::{Scope, is_match};
 pub use shell::Script;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub allow: Vec<Rule>,
     pub deny: Vec<Rule>,
+    pub home: PathBuf,
+    /// A rule that names a path in here holds for the same path in a worktree.
+    pub project: PathBuf,
+}
+
+impl Rules {
+    pub fn denied(&self, workspace: &Path) -> Denied {
+        let Self { deny, home, project, .. } = self.clone();
+        Denied { rules: deny.into(), workspace: workspace.to_owned(), home, project }
+    }
 }
 
 /// What a call would do. Paths are absolute.
@@ -56,18 +66,20 @@ pub enum Denial {
 pub struct Denied {
     rules: Arc<[Rule]>,
     workspace: PathBuf,
+    home: PathBuf,
+    project: PathBuf,
 }
 
 impl Denied {
     /// Fails if a rule forbids reading `path`.
     pub fn check_read(&self, path: &Path) -> Result<(), Denial> {
-        self.check(|rule| matches!(&rule.scope, Scope::Read(paths) if paths.reach(path, &self.workspace)))
+        self.check(|rule| matches!(&rule.scope, Scope::Read(paths) if self.reaches(paths, path)))
     }
 
     /// What may not be read may not be written either, since an edit shows the text around it.
     pub fn check_write(&self, path: &Path) -> Result<(), Denial> {
         self.check_read(path)?;
-        self.check(|rule| matches!(&rule.scope, Scope::Write(paths) if paths.reach(path, &self.workspace)))
+        self.check(|rule| matches!(&rule.scope, Scope::Write(paths) if self.reaches(paths, path)))
     }
 
     fn check_run(&self, line: &str) -> Result<(), Denial> {
@@ -78,9 +90,14 @@ impl Denied {
         for command in script.forms().chain([line.trim().to_owned()]) {
             self.check(|rule| matches!(&rule.scope, Scope::Command(pattern) if is_match(pattern, &command)))?;
         }
-        script.possible_paths().try_for_each(|path| self.check_read(&self.workspace.join(path)))?;
-        script.writes.iter().try_for_each(|path| self.check_write(&self.workspace.join(path)))?;
+        let locate = |word| below_home(word).map_or_else(|| self.workspace.join(word), |rest| self.home.join(rest));
+        script.possible_paths().try_for_each(|path| self.check_read(&locate(path)))?;
+        script.changed_paths().try_for_each(|path| self.check_write(&locate(path)))?;
         if script.is_broken { Err(Denial::Unparsed) } else { Ok(()) }
+    }
+
+    fn reaches(&self, paths: &Paths, path: &Path) -> bool {
+        paths.reach(path, &self.workspace, &self.project)
     }
 
     fn check(&self, applies: impl Fn(&Rule) -> bool) -> Result<(), Denial> {
@@ -100,7 +117,7 @@ pub struct Policy {
 
 impl Policy {
     pub fn new(rules: Rules, mode: Mode, workspace: &Path, questions: Option<mpsc::Sender<Question>>) -> Self {
-        let denied = Denied { rules: rules.deny.into(), workspace: workspace.to_owned() };
+        let denied = rules.denied(workspace);
         Self { denied, allow: rules.allow, mode, questions, remembered: Mutex::default() }
     }
 
@@ -144,12 +161,13 @@ impl Policy {
 
     fn has_allow_rule(&self, tool: &str, action: Action<'_>) -> bool {
         let any = |applies: &dyn Fn(&Scope) -> bool| self.allow.iter().any(|rule| applies(&rule.scope));
-        let workspace = &self.denied.workspace;
         self.allow.iter().any(|rule| rule.names(tool))
             || match action {
-                Action::Read(path) => any(&|scope| matches!(scope, Scope::Read(paths) if paths.reach(path, workspace))),
+                Action::Read(path) => {
+                    any(&|scope| matches!(scope, Scope::Read(paths) if self.denied.reaches(paths, path)))
+                }
                 Action::Write(path) => {
-                    any(&|scope| matches!(scope, Scope::Write(paths) if paths.reach(path, workspace)))
+                    any(&|scope| matches!(scope, Scope::Write(paths) if self.denied.reaches(paths, path)))
                 }
                 Action::Run(line) if any(&|scope| matches!(scope, Scope::Command(_))) => {
                     let script = Script::parse(line);

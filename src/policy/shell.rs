@@ -57,6 +57,12 @@ impl Script {
         words.map(|word| word.split_once('=').map_or(word.as_str(), |(_, value)| value))
     }
 
+    /// The targets of redirections, and the files that well-known commands would change.
+    pub fn changed_paths(&self) -> impl Iterator<Item = &str> {
+        let named = self.commands.iter().flat_map(|words| unwrapped(words)).flat_map(changed_by);
+        named.chain(self.writes.iter().map(String::as_str))
+    }
+
     fn add(&mut self, line: &str, depth: usize) {
         let mut parser = Parser::new();
         let tree = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(line, None));
@@ -135,6 +141,24 @@ fn program(words: &[String]) -> &str {
 fn unwrapped(words: &[String]) -> impl Iterator<Item = &[String]> {
     let is_wrapper = WRAPPERS.split(' ').any(|wrapper| wrapper == program(words));
     (0..words.len().min(if is_wrapper { MAX_WRAPPER_WORDS } else { 1 })).map(|start| &words[start..])
+}
+
+fn changed_by(words: &[String]) -> Vec<&str> {
+    let mut operands = words[1..].iter().map(String::as_str).filter(|word| !word.starts_with('-'));
+    let is_in_place = |word: &String| {
+        word.starts_with("--in-place")
+            || matches!(word.trim_start_matches(['-', 'E', 'n', 'p', 'r']).as_bytes(), [b'i', ..] if word.starts_with('-'))
+    };
+    match program(words) {
+        "tee" | "rm" | "rmdir" | "unlink" | "shred" | "mv" | "touch" | "mkdir" | "truncate" | "chmod" => {
+            operands.collect()
+        }
+        "sed" | "perl" if words.iter().any(is_in_place) => operands.collect(),
+        "git" if words.get(1).is_some_and(|verb| verb == "rm" || verb == "mv") => operands.skip(1).collect(),
+        "cp" | "ln" | "install" => operands.next_back().into_iter().collect(),
+        "dd" => operands.filter_map(|word| word.strip_prefix("of=")).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// `git -C folder push` as `git push`.

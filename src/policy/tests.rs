@@ -5,8 +5,9 @@ use proptest::test_runner::RngSeed;
 use super::*;
 
 fn policy(allow: &[&str], deny: &[&str], mode: Mode) -> Policy {
-    let parse = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
-    Policy::new(Rules { allow: parse(allow), deny: parse(deny) }, mode, Path::new("/home/me/app"), None)
+    let parse = |texts: &[&str]| texts.iter().map(|text| Rule::new(text, Path::new("/home/me")).unwrap()).collect();
+    let (home, project) = ("/home/me".into(), "/home/me/original".into());
+    Policy::new(Rules { allow: parse(allow), deny: parse(deny), home, project }, mode, Path::new("/home/me/app"), None)
 }
 
 fn runs(policy: &Policy, line: &str) -> bool {
@@ -125,9 +126,28 @@ fn path_rules_read_like_gitignore() {
 }
 
 #[test]
+fn a_rule_from_home_or_the_root_holds_in_a_worktree_too() {
+    let deny = ["read_file(~/private/**)", "read_file(/home/me/original/keys)", "read_file(~/../me/original/*.pem)"];
+    let policy = policy(&[], &deny, Mode::AllowAll);
+    for line in ["cat ~/private/x", "cat \"$HOME/private/x\"", "cat ../private/x", "cat keys/a", "cat a.pem"] {
+        assert!(!runs(&policy, line), "{line}");
+    }
+    assert!(runs(&policy, "cat private/x ~/public a/keys"));
+}
+
+#[test]
+fn a_write_rule_stops_the_usual_commands() {
+    let policy = policy(&[], &["write_file(db/)"], Mode::AllowAll);
+    for line in ["ls | tee db/1", "sed -Ei s/a/b/ db/1", "sudo rm -r db", "cp a db/1", "mv db/1 a", "dd of=db/1"] {
+        assert!(!runs(&policy, line), "{line}");
+    }
+    assert!(runs(&policy, "sed -n 1p db/1; cp db/1 a; cat db/1 | tee a"));
+}
+
+#[test]
 fn a_rule_that_would_never_match_is_refused() {
     for text in ["shell(rm*)", "bash(rm", "bash()", "todo(x)", "", "read_file({a)"] {
-        assert!(text.parse::<Rule>().is_err(), "{text}");
+        assert!(Rule::new(text, Path::new("/")).is_err(), "{text}");
     }
 }
 

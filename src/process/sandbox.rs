@@ -14,6 +14,8 @@ pub struct Profile {
     /// False leaves the file system open. Variables are removed either way.
     pub sandbox: bool,
     pub removed_variables: Vec<OsString>,
+    /// Set in the place of some that are removed.
+    pub set_variables: Vec<(String, String)>,
     /// Neither read nor written.
     pub hidden: Vec<PathBuf>,
     /// Not written, even when they lie inside a writable folder.
@@ -103,6 +105,11 @@ impl Confinement {
 
     /// Removes the secret variables, except those that the caller has set on `command`.
     pub fn remove_secrets(&self, command: &mut Command) {
+        for (name, value) in &self.profile.set_variables {
+            if command.get_envs().all(|(set, _)| set != name.as_str()) {
+                command.env(name, value);
+            }
+        }
         for name in &self.profile.removed_variables {
             if command.get_envs().all(|(set, _)| set != name) {
                 command.env_remove(name);

@@ -1,11 +1,9 @@
 //! The user's and the project's standing instructions, for the system prompt.
 
-use std::path::{Path, PathBuf};
-
+use super::project_files::ProjectFiles;
 use crate::config::Home;
 use crate::event::Events;
 use crate::files;
-use crate::process::sandbox::real_path;
 
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "CDD.md"];
 /// Where other agents keep their global files, in the home directory.
@@ -15,27 +13,24 @@ const MAX_TOTAL_BYTES: usize = 96 << 10;
 
 /// The context files from the most general to the most specific: the user's, then those from the top of the repository
 /// down to `project`. The text names no absolute path, so it is the same in every worktree.
-pub fn from_files(home: &Home, project: &Path, events: &Events) -> String {
-    let project = real_path(project);
-    let top = project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&project);
+pub fn from_files(home: &Home, own: &ProjectFiles, events: &Events) -> String {
+    let ProjectFiles { project, top, .. } = own;
     let global = NAMES.iter().map(|name| home.config.join(name)).chain(OTHERS.iter().map(|name| home.user.join(name)));
-    let mut sources: Vec<(String, PathBuf)> =
-        global.filter(|path| path.is_file()).map(|path| ("the user".into(), path)).collect();
+    let mut sources: Vec<_> = global
+        .filter(|path| path.is_file())
+        .map(|path| (String::from("the user"), files::read_text(&path), path))
+        .collect();
 
     let mut folders: Vec<_> = project.ancestors().take_while(|folder| folder.starts_with(top)).collect();
     folders.reverse();
     for path in folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))).filter(|path| path.is_file()) {
-        if real_path(&path).starts_with(top) {
-            sources.push((path.strip_prefix(top).unwrap_or(&path).display().to_string(), path));
-        } else {
-            events.warn(format!("{} is left out: it is a link that leads outside the repository", path.display()));
-        }
+        sources.push((path.strip_prefix(top).unwrap_or(&path).display().to_string(), own.text(&path), path));
     }
 
     // The most specific file has the first claim on the space.
     let (mut sections, mut seen, mut room) = (Vec::new(), Vec::new(), MAX_TOTAL_BYTES);
-    for (label, path) in sources.iter().rev() {
-        let text = files::read_text(path).unwrap_or_else(|error| {
+    for (label, text, path) in sources.into_iter().rev() {
+        let text = text.unwrap_or_else(|error| {
             events.warn(format!("a context file is left out: {error}"));
             None
         });

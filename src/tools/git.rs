@@ -32,10 +32,24 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     call.permit(Action::Read(&place.real)).await?;
     let within = format!(":(literal){}", place.inner().display());
     let bytes = match action {
-        Verb::Status => git(call, &["status", "--short", "--branch", "--", &within]).await?,
+        Verb::Status => status(call, &within).await?,
         Verb::Diff => diff(call, &within).await?,
     };
+    call.keep(&bytes);
     Ok(if bytes.is_empty() { "No changes.".into() } else { call.bounded(&String::from_utf8_lossy(&bytes)) }.into())
+}
+
+/// The status, without the files that may not be read.
+async fn status(call: Call<'_>, within: &str) -> Result<Vec<u8>, Error> {
+    let settings = ["-c", "status.relativePaths=true", "-c", "color.status=false"];
+    let all = git(call, &[&settings[..], &["status", "--short", "--branch", "--", within]].concat()).await?;
+    let is_readable =
+        |name: &str| call.tools.policy.denied.check_read(&call.tools.workspace.join(name.trim_matches('"'))).is_ok();
+    let is_shown = |line: &&[u8]| {
+        line.starts_with(b"##")
+            || String::from_utf8_lossy(line.get(3..).unwrap_or_default()).trim_end().split(" -> ").all(is_readable)
+    };
+    Ok(all.split_inclusive(|&byte| byte == b'\n').filter(is_shown).flatten().copied().collect())
 }
 
 /// The changes since the last commit, except those in files that may not be read.

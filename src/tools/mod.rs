@@ -3,6 +3,7 @@
 mod capture;
 mod edit;
 mod git;
+mod git_guard;
 mod mcp;
 mod paths;
 mod read;
@@ -14,6 +15,7 @@ mod tasks;
 mod todo;
 mod write;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -22,30 +24,21 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::config::secrets::Secrets;
 use crate::config::tools::McpServer;
 use crate::event::Events;
+pub use crate::llm::Image;
+use crate::llm::Tool;
 use crate::policy::{Action, Denial, Mode, Policy, Question, Rules};
 use crate::process::Family;
 use crate::process::sandbox::{Confinement, real_path};
 use capture::Spills;
+pub use git_guard::GitGuard;
 pub use read::MAX_IMAGE_BYTES;
 use skills::Skills;
 
 /// The most text that one call gives the model.
 const OUTPUT_LIMIT: usize = 30_000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Spec {
-    pub name: String,
-    pub description: String,
-    pub schema: Value,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Image {
-    pub media_type: String,
-    pub base64: String,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Output {
@@ -76,6 +69,10 @@ pub struct Options {
     /// Added to the environment of every command.
     pub env: Vec<(String, String)>,
     pub family: Family,
+    /// Masked in whatever the model is given.
+    pub secrets: Secrets,
+    /// For a conversation outside the loop, which has its own.
+    pub git_guard: Option<Arc<GitGuard>>,
 }
 
 /// Why a call failed. The model reads it.
@@ -100,11 +97,14 @@ fn fail<T>(message: impl Into<String>) -> Result<T, Error> {
 /// The tools of one conversation in one workspace.
 pub struct Toolbox {
     workspace: PathBuf,
-    specs: Vec<Spec>,
+    specs: Vec<Tool>,
     policy: Policy,
     confinement: Confinement,
     env: Vec<(String, String)>,
     family: Family,
+    secrets: Secrets,
+    git_guard: Option<Arc<GitGuard>>,
+    has_confined_server: bool,
     skills: Skills,
     spills: Arc<Spills>,
     tasks: tasks::Tasks,
@@ -126,6 +126,9 @@ impl Toolbox {
             workspace,
             env: options.env,
             family: options.family,
+            secrets: options.secrets,
+            git_guard: options.git_guard,
+            has_confined_server: options.mcp_servers.iter().any(|server| !server.trusted),
             skills: options.skills,
             tasks: tasks::Tasks::default(),
             todos: Mutex::default(),
@@ -136,7 +139,7 @@ impl Toolbox {
         toolbox
     }
 
-    pub fn specs(&self) -> &[Spec] {
+    pub fn specs(&self) -> &[Tool] {
         &self.specs
     }
 
@@ -150,15 +153,43 @@ impl Toolbox {
     }
 
     /// Makes one call. Whatever goes wrong comes back as an [`Output`] for the model.
-    pub async fn call(&self, name: &str, arguments: &Value, interrupt: &CancellationToken) -> Output {
-        let call = Call { tools: self, name, arguments, interrupt, limit: OUTPUT_LIMIT };
-        call.run().await
+    /// `printed` is called whenever a command that the call waits for prints.
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: &Value,
+        interrupt: &CancellationToken,
+        printed: &dyn Fn(),
+    ) -> Output {
+        let call = Call { tools: self, name, arguments, interrupt, printed, limit: OUTPUT_LIMIT, raw: None };
+        let output = call.run().await;
+        Output { text: self.secrets.mask(&output.text).into_owned(), ..output }
+    }
+
+    /// Whether a background task is running.
+    pub fn has_running_task(&self) -> bool {
+        self.tasks.any_running()
+    }
+
+    /// Undoes what the turn's commands did to git's configuration and hooks.
+    pub fn end_turn(&self) {
+        if let Some(guard) = &self.git_guard {
+            guard.settle(
+                (self.has_confined_server || self.tasks.may_have_processes()) && !self.family.processes().is_empty(),
+            );
+        }
     }
 
     /// Ends the background tasks and the MCP servers, and waits until their processes are gone.
     pub async fn close(&self) {
         tokio::join!(self.tasks.close(), self.servers.close());
         self.family.settle().await;
+        self.git_guard.iter().for_each(|guard| guard.settle(false));
+    }
+
+    fn confine(&self, command: &mut std::process::Command) -> Result<(), crate::files::Error> {
+        self.confinement.apply(command);
+        self.git_guard.iter().try_for_each(|guard| guard.hold())
     }
 
     /// A command that runs in the workspace, not yet confined.
@@ -179,6 +210,9 @@ struct Call<'a> {
     interrupt: &'a CancellationToken,
     /// The most text that it should return.
     limit: usize,
+    printed: &'a dyn Fn(),
+    /// Under `redirect`, gets the output itself, without what is added or cut for the model.
+    raw: Option<&'a OnceCell<Vec<u8>>>,
 }
 
 impl<'a> Call<'a> {
@@ -202,6 +236,7 @@ impl<'a> Call<'a> {
             return Err(Error::Interrupted);
         }
         self.tools.policy.check(self.name, Action::Look)?;
+        self.refuse_masks()?;
         match self.name {
             "bash" => shell::run(self).await,
             "read_file" => read::run(self).await,
@@ -217,6 +252,27 @@ impl<'a> Call<'a> {
             "compact" => Ok(Output { compact: true, ..String::from("The conversation will be compacted.").into() }),
             _ => mcp::run(self).await,
         }
+    }
+
+    /// A mask that the model copies from a result must not take the place of the secret.
+    fn refuse_masks(&self) -> Result<(), Error> {
+        let Self { tools, name, arguments, .. } = *self;
+        if tools.secrets.is_empty() || matches!(name, "todo" | "redirect") || tools.is_read_only(name, arguments) {
+            return Ok(());
+        }
+        let mut written = arguments.as_object().into_iter().flatten().filter(|(key, _)| !key.starts_with("old_"));
+        match written.find_map(|(_, value)| tools.secrets.mask_in(&value.to_string())) {
+            Some(mask) => fail(format!(
+                "Not run: {mask} only stands for a secret that you are not shown, and writing it would lose the real \
+                 value. Leave that text alone: change the lines around it with edit_file."
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Hands the output to `redirect`, if that made the call. The first one counts.
+    fn keep(&self, bytes: &[u8]) {
+        self.raw.iter().for_each(|raw| _ = raw.get_or_init(|| bytes.to_owned()));
     }
 
     /// The arguments. Some servers send null or an empty string where there are none.
@@ -249,11 +305,12 @@ impl<'a> Call<'a> {
     }
 
     fn capture(&self) -> capture::Capture {
-        capture::Capture::new(self.limit, self.tools.spills.clone())
+        capture::Capture::new(OUTPUT_LIMIT, self.tools.spills.clone())
     }
 
     /// `text` within the limit, with the whole of it in a file if it is longer.
     fn bounded(&self, text: &str) -> String {
+        self.keep(text.as_bytes());
         let mut capture = self.capture();
         capture.push(text.as_bytes());
         capture.take()

@@ -33,6 +33,14 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     }
     let count = limit.filter(|&count| count > 0).unwrap_or(usize::MAX);
     let range = Range { first: offset.unwrap_or(1).max(1), count, bytes: call.limit };
+    if call.raw.is_some() {
+        let Some(bytes) = call.blocking(move || place.contents()).await?? else {
+            return fail(format!("{path} does not exist."));
+        };
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n').skip(range.first - 1).take(count);
+        call.keep(&Vec::from_iter(lines.flatten().copied()));
+        return Ok(Output::default());
+    }
     call.blocking(move || read(&place, range)).await?
 }
 

@@ -33,7 +33,7 @@ pub async fn glob(call: Call<'_>) -> Result<Output, Error> {
     let GlobArguments { pattern, path } = call.parse()?;
     let walk = Walk::new(call, path.as_deref(), Some(&pattern)).await?;
     let found = call.blocking(move || walk.run(|| |_: &Path, shown: &Path| format!("{}\n", shown.display()))).await?;
-    Ok(found.into())
+    Ok(present(call, found))
 }
 
 #[derive(Deserialize)]
@@ -72,7 +72,19 @@ pub async fn grep(call: Call<'_>) -> Result<Output, Error> {
             }
         })
     };
-    Ok(call.blocking(search).await?.into())
+    Ok(present(call, call.blocking(search).await?))
+}
+
+fn present(call: Call<'_>, all: String) -> Output {
+    call.keep(all.as_bytes());
+    Output::from(match all.len() {
+        0 => "No matches.".into(),
+        length if length <= call.limit => all,
+        _ => {
+            let shown = all[..all.floor_char_boundary(call.limit)].rsplit_once('\n').map_or("", |(lines, _)| lines);
+            format!("{shown}\n[There is more. Narrow the search, or use redirect.]")
+        }
+    })
 }
 
 /// The files below a place that are neither ignored nor denied.
@@ -143,7 +155,7 @@ impl Walk {
                 WalkState::Continue
             })
         });
-        lock(&found).render(self.limit)
+        lock(&found).files.values().map(String::as_str).collect()
     }
 }
 
@@ -181,18 +193,6 @@ impl Found {
             let (path, text) = last.remove_entry();
             self.bytes -= text.len();
             self.cut = Some(path);
-        }
-    }
-
-    fn render(&self, limit: usize) -> String {
-        let all: String = self.files.values().map(String::as_str).collect();
-        match all.len() {
-            0 => "No matches.".into(),
-            length if length <= limit => all,
-            _ => {
-                let shown = all[..all.floor_char_boundary(limit)].rsplit_once('\n').map_or("", |(lines, _)| lines);
-                format!("{shown}\n[There is more. Narrow the search, or use redirect.]")
-            }
         }
     }
 }

@@ -49,6 +49,9 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     if line.len() > MAX_COMMAND_BYTES {
         return fail("The command is longer than 128 KiB. Put it in a file with write_file, and run that.");
     }
+    if background == Some(true) && call.raw.is_some() {
+        return fail("A background command has no output to save yet. Use > in the command.");
+    }
     call.permit_showing(Action::Run(&line), || line.clone()).await?;
     let mut shell = call.tools.command(&*SHELL);
     shell.arg("-c").arg(&line).env("GIT_EDITOR", "true").env("GIT_TERMINAL_PROMPT", "0");
@@ -58,9 +61,19 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     }
 
     let seconds = timeout.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-    let finish = tokio::time::timeout(Duration::from_secs(seconds), running.finish(|bytes| capture.push(bytes)));
+    let mut raw = Vec::new();
+    let receive = |bytes: &[u8]| {
+        (call.printed)();
+        capture.push(bytes);
+        if call.raw.is_some() && raw.len() <= call.limit {
+            raw.extend(bytes);
+        }
+    };
+    let finish = tokio::time::timeout(Duration::from_secs(seconds), running.finish(receive));
     let ending = call.unless_interrupted(finish).await;
-    let is_error = ending.as_ref().map_or(true, |ended| ended.as_ref().is_ok_and(|status| !status.success()));
+    call.keep(&raw);
+    let is_error =
+        ending.as_ref().map_or(true, |ended| ended.as_ref().map_or(call.raw.is_some(), |status| !status.success()));
     let mut notes = Vec::new();
     let hand_over = |running, what: &str| match call.tools.tasks.adopt(&line, running, call.tools) {
         Ok(id) => format!("[{what} It goes on as task {id}.]"),
@@ -74,6 +87,10 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
             } else {
                 call.tools.tasks.keep_until_gone(running.child);
             }
+        }
+        Ok(Err(_)) if call.raw.is_some() => {
+            running.end(|bytes| capture.push(bytes)).await;
+            notes.push(format!("[Still running after {seconds} s, so it was ended. Give a longer timeout.]"));
         }
         Ok(Err(_)) => notes.push(hand_over(running, &format!("Still running after {seconds} s."))),
         Err(_) => {
@@ -113,7 +130,7 @@ pub struct Running {
 impl Running {
     pub fn start(call: Call<'_>, mut command: Command) -> Result<Self, Error> {
         let program = Path::new(command.get_program()).to_owned();
-        call.tools.confinement.apply(&mut command);
+        call.tools.confine(&mut command)?;
         let (child, output) = call.tools.family.spawn_merged(command).map_err(files::failed("run", &program))?;
         Ok(Self { child, output, is_open: true })
     }

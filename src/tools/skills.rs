@@ -13,6 +13,7 @@ use crate::event::Events;
 use crate::files;
 use crate::policy::Action;
 use crate::process::sandbox::real_path;
+use crate::prompt::project_files::ProjectFiles;
 
 const BUNDLED: &str = "prompts/skills/large-output/SKILL.md";
 const MAX_NAME: usize = 64;
@@ -51,16 +52,16 @@ impl Default for Skills {
 impl Skills {
     /// Adds one level of skills, which replace earlier ones of the same name. Each of `roots` holds a folder per skill,
     /// or is one. A skill that cannot be read, or that leads out of `within`, is reported and left out.
-    pub fn add(&mut self, roots: &[PathBuf], within: Option<&Path>, events: &Events) -> Result<(), SkillError> {
+    pub fn add(&mut self, roots: &[PathBuf], within: Option<&ProjectFiles>, events: &Events) -> Result<(), SkillError> {
         let mut level: BTreeMap<String, PathBuf> = BTreeMap::new();
         for file in roots.iter().flat_map(|root| skill_files(root)) {
             let named = file.parent().unwrap_or(&file);
             let folder = real_path(named);
-            if within.is_some_and(|within| !folder.starts_with(within) || !real_path(&file).starts_with(within)) {
+            if within.is_some_and(|within| !folder.starts_with(&within.project)) {
                 events.warn(format!("{} is left out: it is a link that leads outside the project", file.display()));
                 continue;
             }
-            let text = match files::read_text(&file) {
+            let text = match within.map_or_else(|| files::read_text(&file), |within| within.text(&file)) {
                 Ok(Some(text)) if !text.trim().is_empty() => text,
                 Ok(_) => {
                     events.warn(format!("{} is left out: it is empty", file.display()));

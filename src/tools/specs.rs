@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Spec;
 use super::skills::Skills;
+use crate::llm::Tool;
 
-pub fn built_in(skills: &Skills) -> Vec<Spec> {
+pub fn built_in(skills: &Skills) -> Vec<Tool> {
     let (text, number, flag) = (json!({"type": "string"}), json!({"type": "integer"}), json!({"type": "boolean"}));
     let texts = json!({"type": "array", "items": text});
     let numbers = json!({"type": "array", "items": number});
@@ -86,18 +86,18 @@ pub fn built_in(skills: &Skills) -> Vec<Spec> {
     ]
 }
 
-fn spec(name: &str, description: &str, required: &[(&str, &Value)], optional: &[(&str, &Value)]) -> Spec {
+fn spec(name: &str, description: &str, required: &[(&str, &Value)], optional: &[(&str, &Value)]) -> Tool {
     let properties: Map<_, _> =
         required.iter().chain(optional).map(|&(name, kind)| (name.into(), kind.clone())).collect();
     let mut schema = json!({"type": "object", "properties": properties});
     if !required.is_empty() {
         schema["required"] = required.iter().map(|&(name, _)| name).collect();
     }
-    Spec { name: name.to_owned(), description: description.to_owned(), schema }
+    Tool { name: name.to_owned(), description: description.to_owned(), schema }
 }
 
 /// A reminder of a tool's arguments, for a model that got them wrong.
-pub fn usage(spec: &Spec) -> String {
+pub fn usage(spec: &Tool) -> String {
     let required = spec.schema["required"].as_array();
     let describe = |(name, property): (&String, &Value)| {
         let is_required = required.is_some_and(|all| all.iter().any(|required| required == name));

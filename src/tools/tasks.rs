@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
@@ -28,6 +29,7 @@ struct Task {
     command: String,
     started: Instant,
     unread: Mutex<Capture>,
+    printed: Notify,
     /// How it ended, once it has.
     ending: OnceLock<String>,
     ended: CancellationToken,
@@ -42,7 +44,10 @@ impl Task {
     }
 
     async fn watch(&self, mut running: Running) {
-        let receive = |bytes: &[u8]| lock(&self.unread).push(bytes);
+        let receive = |bytes: &[u8]| {
+            lock(&self.unread).push(bytes);
+            self.printed.notify_waiters();
+        };
         let follow = async {
             let status = running.finish(receive).await;
             running.drain(receive).await;
@@ -79,6 +84,7 @@ impl Tasks {
             command: command.lines().next().unwrap_or_default().chars().take(120).collect(),
             started: Instant::now(),
             unread: Mutex::new(Capture::new(OUTPUT_LIMIT, tools.spills.clone())),
+            printed: Notify::new(),
             ending: OnceLock::new(),
             ended: CancellationToken::new(),
             stop: self.closing.child_token(),
@@ -87,6 +93,16 @@ impl Tasks {
         tasks.insert(id, task.clone());
         tokio::spawn(async move { task.watch(running).await });
         Ok(id)
+    }
+
+    pub fn any_running(&self) -> bool {
+        lock(&self.tasks).values().any(|task| !task.ended.is_cancelled())
+    }
+
+    /// Even a command that has ended may have left a daemon.
+    pub fn may_have_processes(&self) -> bool {
+        lock(&self.tasks).values().any(|task| !task.gone.is_cancelled())
+            || lock(&self.leftovers).iter_mut().any(|child| !child.is_gone())
     }
 
     pub fn keep_until_gone(&self, child: Child) {
@@ -144,8 +160,12 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     if action == Verb::Stop {
         task.end().await;
     } else if let Some(seconds) = wait {
-        let _ =
-            call.unless_interrupted(tokio::time::timeout(Duration::from_secs(seconds), task.ended.cancelled())).await?;
+        let follow = async {
+            while task.ended.run_until_cancelled(task.printed.notified()).await.is_some() {
+                (call.printed)();
+            }
+        };
+        let _ = call.unless_interrupted(tokio::time::timeout(Duration::from_secs(seconds), follow)).await?;
     }
     let text = lock(&task.unread).take();
     Ok(with_notes(text, &[format!("[{}]", task.status())]).into())

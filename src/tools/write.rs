@@ -1,5 +1,6 @@
 //! The tools that change a file: `write_file`, `edit_file` and `redirect`.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -93,17 +94,22 @@ struct RedirectArguments {
 
 pub async fn redirect(call: Call<'_>) -> Result<Output, Error> {
     let RedirectArguments { tool, arguments, path } = call.parse()?;
-    if tool == call.name {
-        return fail("redirect cannot call itself.");
-    }
     let place = call.tools.writable(&path)?;
+    if matches!(tool.as_str(), "redirect" | "write_file" | "edit_file" | "task" | "todo" | "compact") {
+        return fail(format!("{tool} has no output that redirect can save."));
+    }
     Call { name: "write_file", ..call }.permit(Action::Write(&place.real)).await?;
-    let inner = Call { name: &tool, arguments: &arguments, limit: files::MAX_FILE_BYTES as usize, ..call };
+    let (raw, limit) = (OnceCell::new(), files::MAX_FILE_BYTES as usize);
+    let inner = Call { name: &tool, arguments: &arguments, limit, raw: Some(&raw), ..call };
     let output = Box::pin(inner.run()).await;
     if output.is_error {
         return fail(format!("{}\n[The call failed, so {path} was not written.]", output.text));
     }
-    place.replace(output.text.as_bytes())?;
-    let text = format!("Saved {} lines, {} bytes, to {path}.", output.text.lines().count(), output.text.len());
+    let Some(bytes) = raw.get().filter(|bytes| bytes.len() <= limit) else {
+        return fail(format!("The output is larger than {} MiB, so {path} was not written.", limit >> 20));
+    };
+    place.replace(bytes)?;
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n').count();
+    let text = format!("Saved {lines} lines, {} bytes, to {path}.", bytes.len());
     Ok(Output { text, ..output })
 }

@@ -7,6 +7,7 @@ use super::excludes::looks_secret;
 use super::{Error, Workspace};
 use crate::config::rules::Globs;
 use crate::files;
+use crate::process::sandbox::real_path;
 
 #[derive(Default)]
 pub struct Carry {
@@ -28,7 +29,7 @@ impl Carry {
                 |local: &Path| patterns.iter().any(|it| Path::new(it.trim_start_matches('/')).starts_with(local));
             let enter = is_wanted(&path, true) || project.local(&path).is_some_and(named);
             let walk = walkdir::WalkDir::new(project.root.join(path)).max_depth(if enter { usize::MAX } else { 0 });
-            for file in walk.into_iter().flatten().filter(|entry| entry.path().is_file()) {
+            for file in walk.follow_root_links(false).into_iter().flatten().filter(is_file_or_link) {
                 let Ok(path) = file.path().strip_prefix(&project.root) else { continue };
                 if is_wanted(path, false) {
                     carry.carried.push(path.to_owned());
@@ -46,7 +47,9 @@ impl Carry {
     }
 
     pub fn copy(&self, project: &Workspace, worktree: &Workspace) -> Result<(), files::Error> {
-        self.carried.iter().try_for_each(|path| files::mirror(&project.root.join(path), &worktree.root.join(path)))
+        // A relative link would lead elsewhere from the worktree.
+        let aim = |link: &Path, target: PathBuf| link.parent().unwrap_or(link).join(target);
+        self.carried.iter().try_for_each(|path| mirror(&project.root, &worktree.root, path, aim))
     }
 
     pub fn back_up(&self, project: &Workspace) -> Result<(), files::Error> {
@@ -57,7 +60,7 @@ impl Carry {
         {
             let _ = link(&project.root.join(&path), &links(project).join(path));
         }
-        self.guarded.iter().try_for_each(|path| files::mirror(&project.root.join(path), &backups(project).join(path)))
+        self.guarded.iter().try_for_each(|path| mirror(&project.root, &backups(project), path, |_, target| target))
     }
 
     /// Puts back what has been deleted. Returns what has been overwritten, each with a copy of what it held.
@@ -66,14 +69,15 @@ impl Carry {
             let _ = kept.path().strip_prefix(links(project)).map(|path| link(kept.path(), &project.root.join(path)));
         }
         let (backups, mut overwritten) = (backups(project), Vec::new());
-        for backup in walkdir::WalkDir::new(&backups).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+        for backup in walkdir::WalkDir::new(&backups).into_iter().flatten().filter(is_file_or_link) {
             let Ok(path) = backup.path().strip_prefix(&backups) else { continue };
             let file = project.root.join(path);
-            if !file.exists() {
-                files::copy(backup.path(), &file)?;
-            } else if fs::read(&file).ok() != fs::read(backup.path()).ok() {
-                let kept = project.state.join(format!("overwritten/{iteration}")).join(path);
-                files::copy(backup.path(), &kept)?;
+            if file.symlink_metadata().is_err() {
+                mirror(&backups, &project.root, path, |_, target| target)?;
+            } else if held(&file) != held(backup.path()) {
+                let folder = project.state.join(format!("overwritten/{iteration}"));
+                mirror(&backups, &folder, path, |_, target| target)?;
+                let kept = folder.join(path);
                 overwritten.push((path.to_owned(), kept));
             }
         }
@@ -85,6 +89,32 @@ impl Carry {
         let _ = fs::remove_dir_all(backups(project));
         let _ = fs::remove_dir_all(links(project));
     }
+}
+
+fn is_file_or_link(entry: &walkdir::DirEntry) -> bool {
+    entry.path_is_symlink() || entry.file_type().is_file()
+}
+
+/// Where a link leads, or else what the file holds.
+fn held(path: &Path) -> Result<PathBuf, Option<Vec<u8>>> {
+    fs::read_link(path).map_err(|_| fs::read(path).ok())
+}
+
+/// Mirrors `path` from one folder to another. No link is followed, since it may lead to what the sandbox hides: a link
+/// is carried as one, to the target that `aim` makes of its own.
+fn mirror(from: &Path, to: &Path, path: &Path, aim: impl Fn(&Path, PathBuf) -> PathBuf) -> Result<(), files::Error> {
+    let folder = path.parent().unwrap_or(path);
+    if [from, to].iter().any(|root| real_path(&root.join(folder)) != real_path(root).join(folder)) {
+        return Ok(());
+    }
+    let (source, copy) = (from.join(path), to.join(path));
+    if source.is_symlink() || copy.is_symlink() {
+        files::remove(&copy)?;
+    }
+    let Ok(target) = fs::read_link(&source) else { return files::mirror(&source, &copy) };
+    let linked =
+        fs::create_dir_all(to.join(folder)).and_then(|()| std::os::unix::fs::symlink(aim(&source, target), &copy));
+    linked.map_err(files::failed("create", &copy))
 }
 
 fn backups(project: &Workspace) -> PathBuf {

@@ -97,7 +97,7 @@ async fn command(
     let line = line.map_err(|error| error.to_string())?;
     let permission = toolbox.policy.permit("bash", Action::Run(&line), || line.clone()).await;
     permission.map_err(|denial| format!("the project wants to run `{line}`. {denial}"))?;
-    toolbox.confinement.apply(&mut command);
+    toolbox.confine(&mut command).map_err(|error| error.to_string())?;
     Ok(command)
 }
 

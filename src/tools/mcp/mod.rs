@@ -15,9 +15,10 @@ use rmcp::{Peer, RoleClient};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::{Call, Error, Image, Output, Spec, Toolbox, fail, lock};
+use super::{Call, Error, Image, Output, Toolbox, fail, lock};
 use crate::config::tools::McpServer;
 use crate::event::Events;
+use crate::llm;
 use crate::policy::Action;
 use crate::process::sandbox::real_path;
 use connect::Connection;
@@ -38,7 +39,7 @@ pub struct Servers {
 struct Tool {
     peer: Peer<RoleClient>,
     own_name: String,
-    spec: Spec,
+    spec: llm::Tool,
     is_read_only: bool,
 }
 
@@ -66,14 +67,14 @@ impl Servers {
             name.extend(Sha256::digest(&full)[..4].iter().map(|byte| format!("{byte:02x}")));
         }
         let description = tool.description.as_deref().unwrap_or(&tool.name).chars().take(MAX_DESCRIPTION).collect();
-        let spec = Spec { name: name.clone(), description, schema: schema::portable(&tool.input_schema) };
+        let spec = llm::Tool { name: name.clone(), description, schema: schema::portable(&tool.input_schema) };
         // A repository's server is not taken at its word.
         let is_read_only =
             server.trusted && tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true));
         self.tools.insert(name, Tool { peer, own_name: tool.name.to_string(), spec, is_read_only });
     }
 
-    pub fn specs(&self) -> impl Iterator<Item = Spec> {
+    pub fn specs(&self) -> impl Iterator<Item = llm::Tool> {
         self.tools.values().map(|tool| tool.spec.clone())
     }
 

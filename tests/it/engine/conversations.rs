@@ -74,3 +74,41 @@ fn a_refused_turn_is_dropped() {
     exec(&world, &model, "openai", &["--continue", "Behave"]).exits(0);
     assert_eq!(model.requests()[2].prompt(), "Greet\nBehave");
 }
+
+#[test]
+fn a_rejected_image_is_dropped_for_good() {
+    let world = World::new();
+    world.write("s.png", b"\x89PNG\r\n");
+    let model = Model::start(|request| match request.number {
+        0 => Reply::call("read_file", json!({"path": "s.png"})),
+        _ if request.raw.contains("image/png") => Reply::error(400, "dimensions exceed 8000 pixels"),
+        _ => Reply::text("Done."),
+    });
+    exec(&world, &model, "anthropic", &["Go"]).exits(0).says("without the conversation's images");
+    exec(&world, &model, "anthropic", &["--continue"]).exits(0);
+    assert!(model.requests().len() == 4 && model.requests()[3].contains("was removed"));
+}
+
+#[test]
+fn the_task_outlives_a_final_overflow() {
+    let world = World::new();
+    let model = Model::replies([bash("true"), Reply::error(400, "prompt is too long")]);
+    exec(&world, &model, "anthropic", &["The task"]).exits(72);
+    let model = Model::replies([Reply::text("Done.")]);
+    exec(&world, &model, "anthropic", &["--continue"]).exits(0);
+    assert!(model.requests()[0].contains("The task"));
+}
+
+#[test]
+fn it_outlives_git_clean_and_can_go_on_without_tools() {
+    for provider in PROVIDERS {
+        let world = World::new();
+        world.write("a", "");
+        world.commit();
+        let model = Model::replies([bash("git clean -xfdq; echo swept"), Reply::text("Done.")]);
+        exec(&world, &model, provider, &["The task"]).exits(0);
+        exec(&world, &model, provider, &["--continue", "--no-tools"]).exits(0);
+        let last = model.requests().pop().unwrap();
+        assert!(last.contains("The task") && last.prompt().contains("swept") && last.results().is_empty());
+    }
+}

@@ -215,3 +215,13 @@ fn a_secret_split_between_pieces_is_masked() {
         "A [masked OPENAI_API_KEY], d"
     );
 }
+
+#[test]
+fn polling_a_background_task_is_no_repeat() {
+    let model = Model::start(|request| match request.number {
+        0 => Reply::call("bash", json!({"command": "sleep 600", "background": true})),
+        1..=8 => bash("test -f ready"),
+        _ => Reply::text("Done."),
+    });
+    exec(&World::new(), &model, "openai", &["Go"]).exits(0).never_says("repeated");
+}

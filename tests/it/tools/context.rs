@@ -20,7 +20,7 @@ fn goes_from_the_general_to_the_specific_and_says_each_thing_once() {
         "for this run\n\nNow.",
     ];
     assert_eq!(context(&flags), sections.map(|section| format!("# Instructions {section}")).join("\n\n"));
-    assert!(notices.text().contains("app/AGENTS.md is left out"));
+    assert!(notices.text().contains("app/AGENTS.md: it is a link that leads outside"));
     flags.no_context = true;
     assert_eq!(context(&flags), "# Instructions for this run\n\nNow.");
 }

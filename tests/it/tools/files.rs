@@ -123,3 +123,20 @@ async fn redirect_saves_the_whole_output() {
     assert!(redirect("seq 100000; exit 3").await.fails("Exit code 3").len() < 31_000);
     assert_eq!(world.read("out/n").trim_end(), world.sh("seq 100000"));
 }
+
+#[tokio::test]
+async fn redirect_saves_the_bytes_themselves_or_nothing() {
+    let world = World::new();
+    let tools = Tools::open(&world).await;
+    let redirect = |tool, arguments: Value, path| {
+        tools.call("redirect", json!({"tool": tool, "arguments": arguments, "path": path}))
+    };
+    redirect("bash", json!({"command": r"printf 'caf\351\000\033[1m'"}), "raw").await.ok();
+    redirect("read_file", json!({"path": "raw"}), "copy").await.ok();
+    redirect("bash", json!({"command": "echo a; sleep 600", "timeout": 1}), "copy").await.fails("not written");
+    redirect("bash", json!({"command": "head -c 34000000 /dev/zero"}), "copy").await.fails("not written");
+    assert_eq!(std::fs::read(world.project.join("copy")).unwrap(), b"caf\xE9\0\x1B[1m");
+    redirect("bash", json!({"command": "true"}), "empty").await.ok();
+    redirect("grep", json!({"pattern": "absent"}), "none").await.ok();
+    assert_eq!(world.read("empty") + &world.read("none"), "");
+}

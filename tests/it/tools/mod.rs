@@ -4,6 +4,7 @@ mod approvals;
 mod context;
 pub mod exec;
 mod files;
+mod guarded;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod search;
@@ -85,7 +86,7 @@ impl Tools {
     }
 
     pub async fn call(&self, name: &str, arguments: Value) -> Output {
-        self.toolbox.call(name, &arguments, &CancellationToken::new()).await
+        self.toolbox.call(name, &arguments, &CancellationToken::new(), &|| {}).await
     }
 
     pub async fn bash(&self, command: &str) -> Output {
@@ -117,8 +118,8 @@ impl Expect for Output {
 async fn the_specs_are_small_and_the_same_in_every_workspace() {
     let (one, other) = (Tools::open(&World::new()).await, Tools::open(&World::new()).await);
     assert_eq!(one.toolbox.specs(), other.toolbox.specs());
-    let declare = |spec: &aidd::tools::Spec| {
-        assert!(spec.name.parse::<aidd::policy::Rule>().is_ok(), "no rule can name {}", spec.name);
+    let declare = |spec: &aidd::llm::Tool| {
+        assert!(aidd::policy::Rule::new(&spec.name, "/".as_ref()).is_ok(), "no rule can name {}", spec.name);
         json!({"type": "function", "function": {"name": spec.name, "description": spec.description, "parameters": spec.schema}})
     };
     let sent = one.toolbox.specs().iter().map(declare).collect::<Value>().to_string();

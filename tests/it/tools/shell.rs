@@ -116,11 +116,25 @@ async fn an_interrupt_ends_the_command_and_keeps_its_output() {
     let world = World::new();
     let (tools, interrupt) = (Tools::open(&world).await, CancellationToken::new());
     let arguments = json!({"command": "echo so far; echo $$ > pid; exec sleep 600"});
-    let (output, pid) = tokio::join!(tools.toolbox.call("bash", &arguments, &interrupt), async {
+    let (output, pid) = tokio::join!(tools.toolbox.call("bash", &arguments, &interrupt, &|| {}), async {
         let pid = written_pid(&world).await;
         interrupt.cancel();
         pid
     });
     output.fails("so far\n[Interrupted");
     assert!(!is_alive(&pid));
+}
+
+#[tokio::test]
+async fn output_that_a_call_waits_for_is_a_sign_of_progress() {
+    let world = World::new();
+    let tools = Tools::open(&world).await;
+    let ticking = "until test -f seen; do echo tick; sleep 0.05; done";
+    let printed = || world.write("seen", "");
+    let interrupt = CancellationToken::new();
+    tools.toolbox.call("bash", &json!({"command": ticking}), &interrupt, &printed).await.ok();
+    world.sh("rm seen");
+    tools.call("bash", json!({"command": ticking, "background": true})).await.ok();
+    let wait = json!({"action": "output", "id": 1, "wait": 60});
+    assert!(tools.toolbox.call("task", &wait, &interrupt, &printed).await.ok().contains("Exit code 0"));
 }
