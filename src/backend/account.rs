@@ -8,8 +8,8 @@ use regex::Regex;
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
 
-use super::Cli;
 use super::json::text;
+use super::{Cli, Task};
 use crate::config::credentials::Key;
 use crate::config::{self, Home};
 use crate::files;
@@ -18,6 +18,7 @@ use crate::process::Family;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_OUTPUT: u64 = 64 << 10;
+const NO_CODEX_LOGIN: &str = "Not logged in";
 
 #[derive(Debug, PartialEq)]
 pub enum Account {
@@ -138,19 +139,32 @@ fn codex_provider(home: &Home) -> Option<Account> {
     })
 }
 
-/// The app-server sends only what `codex login` stored, whatever the environment holds.
+/// The variable with a key for Codex. A key that goes with another endpoint is not for OpenAI to see.
+fn codex_variable() -> Option<&'static str> {
+    let is_set = |name: &&str| config::variable(name).is_some_and(|value| !value.trim().is_empty());
+    let general = (!is_set(&"OPENAI_BASE_URL")).then_some("OPENAI_API_KEY");
+    ["CODEX_API_KEY"].into_iter().chain(general).find(is_set)
+}
+
+/// The key in the environment, if Codex has no login. Its app-server reads no such variable itself.
+pub(super) async fn key_for_codex(program: &Path, task: &Task) -> Option<String> {
+    let key = config::variable(codex_variable()?)?;
+    let mut command = Command::new(program);
+    command.envs(task.env.iter().cloned());
+    let (_, said) = ask(command, &["login", "status"]).await.ok()?;
+    said.contains(NO_CODEX_LOGIN).then(|| key.trim().to_owned())
+}
+
+/// What `codex login` stored wins over a key in the environment.
 fn codex(said: &str) -> Account {
-    let variable = ["CODEX_API_KEY", "OPENAI_API_KEY"].into_iter().find(|name| key_in(name).is_some());
-    let billed = match (said, variable) {
+    let variable = codex_variable();
+    let billed = match said {
         _ if said.contains("using ChatGPT") => "your ChatGPT plan",
         _ if said.contains("API key") => "the API key that `codex login` stored",
-        _ if !said.contains("Not logged in") => return Account::Unknown("`codex login status` does not say".into()),
-        (_, None) => return Account::Missing { cause: "it is not logged in".into(), fix: "run `codex login`".into() },
-        (_, Some(name)) => {
-            let cause = format!("it is not logged in, and does not read {name}");
-            let fix = format!("run `codex login`, or `printenv {name} | codex login --with-api-key`");
-            return Account::Missing { cause, fix };
+        _ if said.contains(NO_CODEX_LOGIN) => {
+            return variable.and_then(key_in).map_or_else(|| missing(Cli::Codex), Account::Billed);
         }
+        _ => return Account::Unknown("`codex login status` does not say".into()),
     };
     Account::Billed(variable.map_or(billed.into(), |name| format!("{billed}, not the key in {name}")))
 }

@@ -41,7 +41,7 @@ impl Cli {
             Self::Opencode => "check the provider's key, or run `opencode auth login`",
             Self::Kilocode => "check the provider's key, or run `kilo auth login`",
             Self::ClaudeCode => "check ANTHROPIC_API_KEY, or run `claude auth login`",
-            Self::Codex => "check the provider's key, or run `codex login`",
+            Self::Codex => "check CODEX_API_KEY or the provider's key, or run `codex login`",
             Self::Gemini => "check GEMINI_API_KEY, or run `gemini` once to log in",
             Self::Builtin | Self::Command => "check the provider's key",
         }

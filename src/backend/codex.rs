@@ -1,5 +1,7 @@
 //! Codex, over its app-server's JSON-RPC.
 
+use std::process::Command;
+
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
@@ -13,6 +15,8 @@ const USAGE: [&str; 4] = ["inputTokens", "outputTokens", "cachedInputTokens", "c
 #[derive(Default)]
 pub struct Codex {
     calls: Calls,
+    /// To log in with, for as long as the process lives.
+    key: Option<String>,
     model: String,
     /// Subagents have threads of their own.
     thread: Value,
@@ -50,11 +54,19 @@ impl Protocol for Codex {
         match self.calls.read(message) {
             Some(Rpc::Answer { method: "initialize", result: Ok(_) }) => {
                 talk.send(notification("initialized", json!({})));
-                let params = json!({
-                    "cwd": talk.task.dir.to_string_lossy(), "model": talk.task.model,
-                    "approvalPolicy": "never", "sandbox": "danger-full-access",
-                });
-                talk.send(self.calls.request("thread/start", params));
+                match self.key {
+                    Some(_) => talk.send(self.calls.request("account/read", json!({}))),
+                    None => self.start_thread(talk),
+                }
+            }
+            // A provider of the user's own needs no login, and must not be sent the key.
+            Some(Rpc::Answer { method: "account/read", result: Ok(result) })
+                if result["requiresOpenaiAuth"] == true =>
+            {
+                talk.send(self.calls.request("account/login/start", json!({"type": "apiKey", "apiKey": self.key})));
+            }
+            Some(Rpc::Answer { method: "account/read" | "account/login/start", result: Ok(_) }) => {
+                self.start_thread(talk)
             }
             Some(Rpc::Answer { method: "thread/start", result: Ok(result) }) => {
                 (self.thread, self.model) = (result["thread"]["id"].clone(), text(&result["model"]).to_owned());
@@ -76,6 +88,22 @@ impl Protocol for Codex {
 }
 
 impl Codex {
+    /// With a `key`, Codex is told to keep its login in memory, where it would otherwise write it to `auth.json`.
+    pub fn arrange(command: &mut Command, key: Option<String>) -> Self {
+        if key.is_some() {
+            command.args(["-c", r#"cli_auth_credentials_store="ephemeral""#]);
+        }
+        Self { key, ..Self::default() }
+    }
+
+    fn start_thread(&mut self, talk: &mut Conversation) {
+        let params = json!({
+            "cwd": talk.task.dir.to_string_lossy(), "model": talk.task.model,
+            "approvalPolicy": "never", "sandbox": "danger-full-access",
+        });
+        talk.send(self.calls.request("thread/start", params));
+    }
+
     fn notice(&mut self, method: &str, params: &Value, talk: &mut Conversation) {
         let is_main = params["threadId"] == self.thread;
         match method {
@@ -92,6 +120,8 @@ impl Codex {
                 let full = windows.into_iter().filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
                 self.resets_at = full.filter_map(|window| time(&window["resetsAt"])).max();
             }
+            // Where a server takes no websocket, Codex soon turns to plain HTTP, whose errors tell more.
+            "error" if text(&params["error"]["additionalDetails"]).contains(", url: ws") => {}
             "error" if is_main && params["willRetry"] == true => {
                 talk.retrying(self.failure(&params["error"], talk), None);
             }

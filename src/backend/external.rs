@@ -13,7 +13,7 @@ use super::command::ShellCommand;
 use super::conversation::Conversation;
 use super::ledger::Ledger;
 use super::opencode::{self, Feed};
-use super::{Backend, Cli, Failure, Link, Metering, Task, gemini};
+use super::{Backend, Cli, Failure, Link, Metering, Task, account, gemini};
 use crate::event::{Basis, Tokens};
 use crate::llm::Prices;
 
@@ -76,7 +76,10 @@ impl Backend for External {
             match self.cli {
                 Cli::ClaudeCode => start(command)?.hold(Claude::default()).await,
                 Cli::Gemini => start(command)?.hold(Acp::new(Agent::Gemini)).await,
-                Cli::Codex => start(command)?.hold(Codex::default()).await,
+                Cli::Codex => {
+                    let codex = Codex::arrange(&mut command, account::key_for_codex(&self.program, task).await);
+                    start(command)?.hold(codex).await
+                }
                 _ => {
                     let feed = Feed::arrange(&mut command, self.cli, &task.dir).map_err(|error| {
                         Failure::Unavailable(format!("{} needs a port on 127.0.0.1: {error}", self.name()))

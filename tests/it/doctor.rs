@@ -168,7 +168,9 @@ fn each_cli_has_its_own_idea_of_whom_to_bill() {
     doctor("claude-code", &[]).faults(1).has("fault billing", "claude auth login");
 
     install(&world, "codex", "Not logged in");
-    let report = doctor("codex", &["OPENAI_API_KEY"]).faults(1).has("fault billing", "does not read OPENAI_API_KEY");
+    doctor("codex", &["OPENAI_API_KEY"]).faults(0).has("ok billing", "codex bills the key ****wxyz in OPENAI_API_KEY");
+    doctor("codex", &["OPENAI_API_KEY", "OPENAI_BASE_URL"]).has("fault billing", "CODEX_API_KEY");
+    let report = doctor("codex", &[]).faults(1).has("fault billing", "codex login");
     report.has("warning billing", "claude-code cannot reach");
     install(&world, "codex", "Logged in using ChatGPT");
     doctor("codex", &["OPENAI_API_KEY"]).faults(0).has("ok billing", "ChatGPT plan, not the key in OPENAI_API_KEY");

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, other_processes};
 use crate::support::model::{Item, Reply, Request};
-use crate::support::{example, wait_until};
+use crate::support::{Ran, example, wait_until};
 
 /// Long enough that a loaded machine's pauses bring no nudge of their own.
 const NUDGE_AFTER: &str = "--idle-nudge-timeout=20";
@@ -141,4 +141,26 @@ pub fn answers_a_subagent(cli: Cli) {
     assert_eq!(stage.world.feature("job")["status"], "verified");
     assert!(stage.world.sh("cat .aidd/iterations/*").contains("permission.asked"));
     assert_eq!(ran.events("run_ended")[0]["usage"]["tokens"]["input"], 400);
+}
+
+pub fn takes_a_key_from_the_environment_unless_logged_in(cli: Cli) {
+    const KEY: &str = "dummy-from-the-environment";
+    const LOGIN: &str = r#"{"OPENAI_API_KEY": "dummy-stored"}"#;
+    let built_in = "openai_base_url = 'URL'";
+    let own = "model_provider = 'own'\nmodel_providers.own = { name = 'own', base_url = 'URL' }";
+    for (config, login, sent) in
+        [(built_in, None, Some(KEY)), (built_in, Some(LOGIN), Some("dummy-stored")), (own, None, None)]
+    {
+        let stage = Stage::new(cli, finish_job).with_one_feature();
+        let config = config.replace("URL", &format!("{}/v1", stage.model.url));
+        stage.write_at_home(".codex/config.toml", config + "\nfeatures = { plugins = false, apps = false }");
+        login.inspect(|login| stage.write_at_home(".codex/auth.json", login));
+        Ran::of(stage.aidd(&["--max-iterations=1"]).env("CODEX_API_KEY", KEY)).exits(0).never_says(KEY);
+        assert_eq!(stage.world.feature("job")["status"], "verified");
+        for request in stage.model.requests() {
+            assert_eq!(request.header("authorization").and_then(|value| value.strip_prefix("Bearer ")), sent);
+        }
+        assert_eq!(stage.world.sh(&format!("grep -rl {KEY} ~ . || true")), "");
+        assert_eq!(std::fs::read_to_string(stage.world.home.join(".codex/auth.json")).ok().as_deref(), login);
+    }
 }

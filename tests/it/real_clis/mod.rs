@@ -25,7 +25,7 @@ macro_rules! suites {
 
 suites! {
     claude_code: ClaudeCode [keeps_the_users_deny_rules];
-    codex: Codex [];
+    codex: Codex [takes_a_key_from_the_environment_unless_logged_in];
     gemini: Gemini [];
     kilocode: Kilocode [keeps_the_users_deny_rules, answers_a_subagent];
     opencode: Opencode [keeps_the_users_deny_rules, answers_a_subagent];
