@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::console::write_json;
+use super::defuse;
 use super::render::{Detail, render};
-use super::{defuse, scrub};
+use super::scrub::Holdback;
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Record};
 use crate::plain::plain;
@@ -24,8 +25,7 @@ struct Printer {
     shown: bool,
     /// Text that is the answer, unless a call follows.
     held: Vec<Record>,
-    /// Streamed text whose end may be the start of a secret.
-    unsure: String,
+    holdback: Holdback,
     conversation: String,
 }
 
@@ -38,7 +38,7 @@ impl View {
             mid_line: false,
             shown: false,
             held: Vec::new(),
-            unsure: String::new(),
+            holdback: Holdback::default(),
             conversation: String::new(),
         })))
     }
@@ -68,22 +68,12 @@ impl View {
 
 impl Printer {
     fn take(&mut self, record: Record) {
-        let is_delta = matches!(record.event, Event::TextDelta { .. });
-        if let Event::TextDelta { text } = &record.event {
-            self.unsure.push_str(text);
-        }
-        let is_due = !is_delta || !self.secrets.may_be_starting(&self.unsure);
-        if is_due && !self.unsure.is_empty() {
-            let text = std::mem::take(&mut self.unsure);
-            self.show(Record { event: Event::TextDelta { text }, ..record });
-        }
-        if !is_delta {
-            self.show(record);
+        for event in self.holdback.release(record.event, &self.secrets) {
+            self.show(Record { event, ..record });
         }
     }
 
-    fn show(&mut self, mut record: Record) {
-        scrub(&mut record.event, &self.secrets);
+    fn show(&mut self, record: Record) {
         if self.json {
             return write_json(&record);
         }

@@ -17,6 +17,7 @@ mod run_log;
 mod scrub;
 mod shelter;
 mod transcript;
+mod words;
 
 pub use columns::columns;
 pub use console::{defuse, print_json};

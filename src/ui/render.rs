@@ -7,6 +7,7 @@ use chrono::Local;
 use indicatif::HumanCount;
 use serde_json::Value;
 
+use super::words::counted;
 use crate::event::{Attention, CheckState, Event, Level, Outcome, Record, Stage, Summary, Usage};
 
 /// The longest line of a shortened text, in bytes.
@@ -171,8 +172,7 @@ fn closing(summary: &Summary) -> Vec<Entry<'_>> {
         0 => String::new(),
         count => format!("{count} verified in this run: {}", shorten(&summary.verified.join(", "), 1)),
     };
-    let plural = if summary.iterations == 1 { "" } else { "s" };
-    let effort = format!("{} iteration{plural} in {}", summary.iterations, duration(summary.seconds));
+    let effort = format!("{} in {}", counted(summary.iterations as usize, "iteration"), duration(summary.seconds));
     let effort = joined(", ", [&effort, &spent(&summary.usage)]);
     let tone = if summary.exit_code == 0 { Tone::Good } else { Tone::Bad };
     entries.push(entry("SUMMARY", tone, joined("\n", [&summary.reason, &done, &verified, &effort])));

@@ -16,6 +16,31 @@ pub fn scrub(event: &mut Event, secrets: &Secrets) {
     }
 }
 
+/// Streamed text whose end may be the start of a secret, which could not be masked piece by piece.
+#[derive(Default)]
+pub(super) struct Holdback(String);
+
+impl Holdback {
+    /// What can be shown now that `event` has come, scrubbed.
+    pub fn release(&mut self, event: Event, secrets: &Secrets) -> Vec<Event> {
+        let mut due = match event {
+            Event::TextDelta { text } => {
+                self.0.push_str(&text);
+                if secrets.may_be_starting(&self.0) { Vec::new() } else { Vec::from_iter(self.take()) }
+            }
+            Event::Text { .. } => self.take().into_iter().chain([event]).collect(),
+            // A notice may come in the middle of a secret.
+            _ => vec![event],
+        };
+        due.iter_mut().for_each(|event| scrub(event, secrets));
+        due
+    }
+
+    fn take(&mut self) -> Option<Event> {
+        (!self.0.is_empty()).then(|| Event::TextDelta { text: std::mem::take(&mut self.0) })
+    }
+}
+
 /// Masks secrets. Escape codes stay, except in a text where they split a secret.
 pub(super) fn mask(event: &mut Event, secrets: &Secrets) {
     if secrets.is_empty() {
@@ -118,6 +143,20 @@ mod tests {
         let mut event = tool(json!({"a": [{"sk-12345678": "\x1b[31msk-1234\x1b[0m5678"}], "n": 1}));
         scrub(&mut event, &secrets());
         assert_eq!(event, tool(json!({"a": [{"[masked API_KEY]": "[masked API_KEY]"}], "n": 1})));
+    }
+
+    #[test]
+    fn a_streamed_secret_is_masked_wherever_it_is_cut() {
+        let whole = "the key is sk-12345678, not sk-123";
+        for cut in 0..whole.len() {
+            let [first, second] = [&whole[..cut], &whole[cut..]].map(|text| Event::TextDelta { text: text.into() });
+            let events = [first, Event::Usage(Default::default()), second, Event::Text { text: whole.into() }];
+            let mut holdback = Holdback::default();
+            let released = events.into_iter().flat_map(|event| holdback.release(event, &secrets()));
+            let shown =
+                released.filter_map(|event| if let Event::TextDelta { text } = event { Some(text) } else { None });
+            assert_eq!(String::from_iter(shown), "the key is [masked API_KEY], not sk-123");
+        }
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use indicatif::HumanCount;
 use ratatui::style::Style;
 
 use super::line::{Line, lines, span};
@@ -10,6 +9,7 @@ use super::theme::{ACCENT, BAD, CODE, GOOD, PLAIN, QUIET, WARNING};
 use crate::event::{Event, Level, Record};
 use crate::policy::{Answer, Question, Risk};
 use crate::ui::render::{Detail, duration, render};
+use crate::ui::words::counted;
 
 /// A call that has not returned.
 struct Running {
@@ -118,7 +118,7 @@ pub fn answer(text: &str) -> Option<Answer> {
 }
 
 pub fn more_below(count: usize) -> String {
-    format!("↓ {} more line{}", HumanCount(count as u64), if count == 1 { "" } else { "s" })
+    format!("↓ {}", counted(count, "more line"))
 }
 
 /// Spells out what cannot be seen. Dropping it, as other views do, would show something else than will run.

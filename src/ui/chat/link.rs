@@ -15,7 +15,7 @@ use crate::event::{Event, Events, Level, Record};
 use crate::llm::{Call, CallResult, History, Message};
 use crate::plain::plain;
 use crate::policy::Question;
-use crate::ui::scrub;
+use crate::ui::scrub::{Holdback, scrub};
 
 /// How many messages a websocket client may fall behind.
 const BACKLOG: usize = 1 << 15;
@@ -46,8 +46,7 @@ struct Shared {
     closing: CancellationToken,
     clients: OnceLock<broadcast::Sender<String>>,
     secrets: Secrets,
-    /// Streamed text that may be the start of a secret.
-    held: Mutex<String>,
+    holdback: Mutex<Holdback>,
 }
 
 pub struct Ends {
@@ -68,7 +67,7 @@ impl Ends {
             closing,
             clients: OnceLock::new(),
             secrets,
-            held: Mutex::default(),
+            holdback: Mutex::default(),
         };
         Self { link: Link(Arc::new(shared)), updates, jobs }
     }
@@ -138,7 +137,7 @@ impl Link {
 
     pub(super) fn finish(&self) {
         lock(&self.0.current).take();
-        lock(&self.0.held).clear();
+        *lock(&self.0.holdback) = Holdback::default();
         self.send(Update::Idle);
         self.publish(json!({"type": "idle"}));
     }
@@ -171,28 +170,12 @@ impl Link {
         }
     }
 
-    fn relay(&self, mut record: Record) {
-        let mut held = lock(&self.0.held);
-        match &mut record.event {
-            Event::TextDelta { text } => {
-                held.push_str(text);
-                if self.0.secrets.may_be_starting(&held) {
-                    return;
-                }
-                *text = std::mem::take(&mut held);
-            }
-            Event::Text { .. } if !held.is_empty() => {
-                self.pass(Record { event: Event::TextDelta { text: std::mem::take(&mut held) }, ..record });
-            }
-            _ => {}
+    fn relay(&self, record: Record) {
+        for event in lock(&self.0.holdback).release(record.event, &self.0.secrets) {
+            let record = Record { event, ..record };
+            self.publish(&record);
+            self.send(Update::Event(record));
         }
-        self.pass(record);
-    }
-
-    fn pass(&self, mut record: Record) {
-        scrub(&mut record.event, &self.0.secrets);
-        self.publish(&record);
-        self.send(Update::Event(record));
     }
 }
 

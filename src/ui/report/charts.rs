@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::Report;
 use super::features::{Entry, Group};
 use super::run::{Run, State};
-use super::words::{counted, cut, money};
 use crate::event::Mode;
 use crate::ui::render::duration;
+use crate::ui::words::{counted, cut, money};
 
 const BARS: usize = 7;
 /// The steps across a burn-up chart. Changes closer together are drawn as one.

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::commits::Commit;
 use super::run::Run;
-use super::words::{clean, line};
 use crate::backlog::{Backlog, Status};
 use crate::driver::tally::{Evidence, Tally};
+use crate::ui::words::{clean, line};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]

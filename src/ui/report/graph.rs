@@ -8,8 +8,8 @@ use minijinja::HtmlEscape;
 
 use super::charts::Chart;
 use super::features::Entry;
-use super::words::{cut, status};
 use crate::backlog::Status;
+use crate::ui::words::{cut, status};
 
 const MOST_NAMED: usize = 30;
 /// On a map, more lines than this would be a grey wash.

@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::charts::{self, Chart};
 use super::features::Group;
 use super::run::Iteration;
-use super::{Report, graph, words};
+use super::{Report, graph};
 use crate::backlog::Status;
 use crate::event::{Cost, Tokens};
 use crate::ui::render::duration;
 use crate::ui::web::BASE_STYLE;
+use crate::ui::words;
 
 pub const STYLE: &str = include_str!("templates/report.css");
 

@@ -4,9 +4,9 @@ use super::Report;
 use super::features::{Entry, Group};
 use super::needs::Need;
 use super::run::{Iteration, State};
-use super::words::{counted, cut, line, moment, money, status};
 use crate::backlog::Status;
 use crate::ui::render::duration;
+use crate::ui::words::{counted, cut, line, moment, money, status};
 
 /// GitHub takes 65,536 characters. The rest is for whoever adds to the body.
 const LIMIT: usize = 60_000;

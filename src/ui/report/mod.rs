@@ -10,7 +10,6 @@ pub mod markdown;
 mod needs;
 mod run;
 pub mod terminal;
-mod words;
 
 use std::path::{Path, PathBuf};
 
@@ -27,6 +26,7 @@ use super::run_log::RunLogs;
 use crate::backlog::Status;
 use crate::driver::{Error, Stored};
 use crate::event::Usage;
+use crate::ui::words;
 
 #[derive(Serialize)]
 pub struct Report {

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::words::{clean, line, moment};
 use crate::event::{Event, Level, Mode, Outcome, Record, Summary, Usage};
 use crate::ui::run_log::RunLog;
+use crate::ui::words::{clean, line, moment};
 
 const MESSAGES_KEPT: usize = 100;
 

@@ -3,8 +3,8 @@
 use chrono::Local;
 
 use super::Report;
-use super::words::{counted, line};
 use crate::ui::render::duration;
+use crate::ui::words::{counted, line};
 
 const RECENT: usize = 3;
 

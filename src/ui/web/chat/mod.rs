@@ -26,7 +26,7 @@ use crate::engine::{self, Engine};
 use crate::event::{Event, Events, Usage};
 use crate::llm::Effort;
 use crate::llm::catalog::Catalog;
-use crate::ui::scrub;
+use crate::ui::scrub::Holdback;
 
 const MOST_AT_ONCE: usize = 8;
 
@@ -99,7 +99,7 @@ async fn reply(State(chat): State<Arc<Chat>>, Json(ask): Json<Ask>) -> Result<Re
     let ((accept, accepted), stop) = (oneshot::channel(), CancellationToken::new());
     let abandoned = stop.clone().drop_guard();
     apart(async move || {
-        let view = Arc::new(View { sender, secrets: Secrets::from_env(), unsure: Mutex::default() });
+        let view = Arc::new(View { sender, secrets: Secrets::from_env(), holdback: Mutex::default() });
         match chat.begin(&ask, &view, &stop) {
             Ok(engine) => {
                 _ = accept.send(Ok(()));
@@ -149,21 +149,16 @@ impl Chat {
 struct View {
     sender: mpsc::UnboundedSender<String>,
     secrets: Secrets,
-    /// Streamed text whose end may be the start of a secret.
-    unsure: Mutex<String>,
+    holdback: Mutex<Holdback>,
 }
 
 impl View {
-    fn take(&self, mut event: Event) {
-        let mut unsure = self.unsure.lock().unwrap_or_else(PoisonError::into_inner);
-        let held = std::mem::take(&mut *unsure);
-        if let Event::TextDelta { text } = &mut event {
-            text.insert_str(0, &held);
-            if self.secrets.may_be_starting(text) {
-                return unsure.clone_from(text);
-            }
-        }
-        scrub(&mut event, &self.secrets);
+    fn take(&self, event: Event) {
+        let mut holdback = self.holdback.lock().unwrap_or_else(PoisonError::into_inner);
+        holdback.release(event, &self.secrets).into_iter().for_each(|event| self.show(event));
+    }
+
+    fn show(&self, event: Event) {
         match &event {
             Event::Text { text } => self.send(json!({"type": "text", "markup": markup::of(text)})),
             Event::TextDelta { .. } | Event::Thinking { .. } | Event::Notice { .. } => self.send(json!(event)),

@@ -1,6 +1,7 @@
 //! Texts and figures as every format shows them.
 
 use chrono::{DateTime, Local, Utc};
+use indicatif::HumanCount;
 
 use crate::backlog::Status;
 use crate::event::{Basis, Cost};
@@ -56,5 +57,5 @@ pub fn status(status: Status) -> &'static str {
 }
 
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    format!("{} {noun}{}", HumanCount(count as u64), if count == 1 { "" } else { "s" })
 }
