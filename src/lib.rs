@@ -22,6 +22,10 @@ pub mod git;
 
 pub mod llm;
 
+#[cfg(test)]
+#[path = "../tests/it/fuzz/mutations.rs"]
+mod mutations;
+
 pub mod plain;
 
 pub mod policy;

@@ -4,10 +4,12 @@ use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// A longer line is left out whole, since a cut could expose the start of a secret.
-const MAX_LINE: usize = 8 << 20;
+pub const MAX_LINE: usize = 8 << 20;
 
 pub enum Piece {
     Line(String),
+    /// The length of a line that was left out.
+    TooLong(usize),
     /// More of a line that has not ended yet.
     Part,
 }
@@ -57,17 +59,33 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         let line = self.buffer.split_to(length);
         let length = std::mem::take(&mut self.dropped) + length;
         self.searched = 0;
-        Piece::Line(if length > MAX_LINE {
-            format!("[a line of {length} bytes was left out; the limit is {} MiB]", MAX_LINE >> 20)
-        } else {
-            String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned()
-        })
+        if length > MAX_LINE {
+            return Piece::TooLong(length);
+        }
+        Piece::Line(String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn chunk_boundaries_change_nothing(text in "(a|語|😀|\n|\r\n){0,30}", size in 1..9usize) {
+            let empty: Box<dyn AsyncRead + Unpin> = Box::new(tokio::io::empty());
+            let chunks = text.as_bytes().chunks(size).fold(empty, |all, chunk| Box::new(all.chain(chunk)));
+            let mut lines = Lines::new(Some(chunks));
+            let pieces = std::iter::from_fn(|| lines.next().now_or_never().unwrap());
+            let found = pieces.filter_map(|piece| if let Piece::Line(line) = piece { Some(line) } else { None });
+            prop_assert_eq!(Vec::from_iter(found), Vec::from_iter(text.lines()));
+        }
+    }
 
     #[tokio::test]
     async fn a_huge_line_is_left_out_and_never_held() {
@@ -76,10 +94,12 @@ mod tests {
         let mut found = Vec::new();
         while let Some(piece) = lines.next().await {
             assert!(lines.buffer.len() <= MAX_LINE);
-            if let Piece::Line(line) = piece {
-                found.push(line);
+            match piece {
+                Piece::Line(line) => found.push(line),
+                Piece::TooLong(length) => found.push(length.to_string()),
+                Piece::Part => {}
             }
         }
-        assert_eq!(found, ["one", "\u{FFFD}", "[a line of 25165825 bytes was left out; the limit is 8 MiB]", "last"]);
+        assert_eq!(found, ["one", "\u{FFFD}", "25165825", "last"]);
     }
 }

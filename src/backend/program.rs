@@ -8,7 +8,7 @@ use bytes::BytesMut;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use super::lines::{Lines, Piece};
+use super::lines::{Lines, MAX_LINE, Piece};
 use super::{Failure, Link, Task};
 use crate::event::{Event, Events};
 use crate::files;
@@ -101,7 +101,7 @@ impl Program {
                 self.stdin = None;
             }
             tokio::select! {
-                Some(piece) = self.stdout.next() => return heard(piece),
+                Some(piece) = self.stdout.next() => return self.heard(piece),
                 Some(piece) = self.stderr.next() => return self.complain(piece),
                 () = feed(&mut self.stdin, &mut self.unsent) => {}
                 _ = self.child.wait() => self.exited = true,
@@ -111,15 +111,27 @@ impl Program {
         let status = self.child.end(TERM_GRACE).await;
         let rest = async {
             match self.stdout.next().await {
-                Some(piece) => Some(heard(piece)),
+                Some(piece) => Some(self.heard(piece)),
                 None => self.stderr.next().await.map(|piece| self.complain(piece)),
             }
         };
         tokio::time::timeout(TERM_GRACE, rest).await.ok().flatten().unwrap_or(Heard::Exit(status))
     }
 
+    fn heard(&self, piece: Piece) -> Heard {
+        match piece {
+            Piece::Line(line) => return Heard::Line(line),
+            Piece::TooLong(length) => self.events.warn(format!(
+                "the agent printed a line of {length} bytes, which is left out; the limit is {} MiB",
+                MAX_LINE >> 20
+            )),
+            Piece::Part => {}
+        }
+        Heard::Noise
+    }
+
     fn complain(&mut self, piece: Piece) -> Heard {
-        if let Piece::Line(text) = piece {
+        if let Heard::Line(text) = self.heard(piece) {
             self.errors.push(&text);
             self.events.emit(Event::Output { text, stderr: true });
         }
@@ -139,13 +151,6 @@ impl Program {
             Some(code) => Some(Failure::Exited { code, message: self.errors.text() }),
             None => status.signal().map(Failure::Signalled),
         }
-    }
-}
-
-fn heard(piece: Piece) -> Heard {
-    match piece {
-        Piece::Line(line) => Heard::Line(line),
-        Piece::Part => Heard::Noise,
     }
 }
 

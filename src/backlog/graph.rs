@@ -203,6 +203,31 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
+        fn a_failure_holds_back_exactly_what_depends_on_it(
+            nodes in prop::collection::vec((prop::bool::weighted(0.2), prop::collection::vec(0..12usize, 0..3)), 0..12),
+            pick in any::<prop::sample::Index>(),
+        ) {
+            let needs = |n: usize| nodes[n].1.iter().copied().filter(move |&need| need < n);
+            let mut backlog = backlog((0..nodes.len()).map(|n| {
+                json!({"id": format!("f{n}"), "dependencies": Vec::from_iter(needs(n).map(|n| format!("f{n}")))})
+            }));
+            let (mut started, mut landed) = (HashSet::new(), HashSet::new());
+            loop {
+                let ready = backlog.ready(&Filter::default());
+                if ready.is_empty() {
+                    break;
+                }
+                let mut next: Feature = ready[pick.index(ready.len())].clone();
+                let n: usize = next.id[1..].parse().unwrap();
+                prop_assert!(started.insert(n) && needs(n).all(|need| landed.contains(&need)));
+                next.set_status(if nodes[n].0 { Status::Blocked } else { Status::Verified });
+                landed.extend((!nodes[n].0).then_some(n));
+                backlog.put(next);
+            }
+            prop_assert!((0..nodes.len()).all(|n| started.contains(&n) == needs(n).all(|need| landed.contains(&need))));
+        }
+
+        #[test]
         fn work_follows_the_rules_and_stalls_only_on_a_cycle(
             nodes in prop::collection::vec((0..4, 0..3usize, prop::collection::vec(0..14usize, 0..3)), 0..12),
         ) {

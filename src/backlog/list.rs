@@ -1,8 +1,10 @@
 //! Reading a store that is one file: `feature_list.json` or `prd.json`.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::path::Path;
 
+use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::document::{Document, span};
@@ -74,15 +76,43 @@ fn parse(list: &Path, text: &str) -> Result<Contents, Problem> {
 fn entries<'a>(list: &Path, text: &'a str) -> Result<Vec<&'a RawValue>, Problem> {
     let invalid = |error| Problem::json(list, &error);
     if !text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(invalid);
+        return items(text).map_err(invalid);
     }
     let wrapper: HashMap<String, &RawValue> = serde_json::from_str(text).map_err(invalid)?;
     let arrays = ["features", "userStories", "user_stories", "stories"].into_iter().filter_map(|key| wrapper.get(key));
-    arrays.into_iter().find_map(|array| serde_json::from_str(array.get()).ok()).ok_or_else(|| Problem {
+    arrays.into_iter().find_map(|array| items(array.get()).ok()).ok_or_else(|| Problem {
         // Documents that are no backlog go by this name too.
         fatal: !list.ends_with("prd.json"),
         ..Problem::warning(list, "has no \"features\" or \"userStories\" array, so no features are read from it")
     })
+}
+
+/// An array's items. Reading stops at the first that is one too many.
+fn items(array: &str) -> serde_json::Result<Vec<&RawValue>> {
+    struct Collect<'a, 'text>(&'a mut Vec<&'text RawValue>);
+
+    impl<'text> Visitor<'text> for Collect<'_, 'text> {
+        type Value = ();
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a list of features")
+        }
+
+        fn visit_seq<A: SeqAccess<'text>>(self, mut array: A) -> Result<(), A::Error> {
+            while self.0.len() <= MAX_FEATURES
+                && let Some(item) = array.next_element()?
+            {
+                self.0.push(item);
+            }
+            Ok(())
+        }
+    }
+
+    let (mut items, mut parser) = (Vec::new(), serde_json::Deserializer::from_str(array));
+    match parser.deserialize_seq(Collect(&mut items)).and_then(|()| parser.end()) {
+        Err(error) if items.len() <= MAX_FEATURES => Err(error),
+        _ => Ok(items),
+    }
 }
 
 /// An item's text as a file of its own, without the indentation that the list gave it.

@@ -7,6 +7,12 @@ use serde::de::DeserializeOwned;
 use super::{Error, Home, keys};
 use crate::files;
 
+/// Parsing takes many times a file's size in memory.
+const MAX_BYTES: usize = 1 << 20;
+
+/// The parser quotes the faulty line, however long it is.
+const LONGEST_COMPLAINT: usize = 1000;
+
 /// One config file. A missing one is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Layer {
@@ -21,10 +27,22 @@ impl Layer {
 
     /// The keys that `T` declares. Each part of aidd reads its own; the others are ignored.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(&self.text).map_err(|error: toml::de::Error| {
-            let message = keys::suggestion(error.message()).unwrap_or_else(|| error.to_string());
-            Error::Invalid { path: self.path.clone(), message }
-        })
+        let invalid = |message| Error::Invalid { path: self.path.clone(), message };
+        if self.text.len() > MAX_BYTES {
+            return Err(invalid(format!("it is larger than {} MiB; shorten it", MAX_BYTES >> 20)));
+        }
+        toml::from_str(&self.text).map_err(|error| invalid(self.complaint(&error)))
+    }
+
+    fn complaint(&self, error: &toml::de::Error) -> String {
+        let whole = keys::suggestion(error.message()).unwrap_or_else(|| error.to_string());
+        match error.span() {
+            Some(span) if whole.len() > LONGEST_COMPLAINT => {
+                let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+                format!("line {line}: {:.LONGEST_COMPLAINT$}", error.message())
+            }
+            _ => whole,
+        }
     }
 }
 

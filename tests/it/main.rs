@@ -7,6 +7,8 @@ mod chat;
 mod doctor;
 mod driver;
 mod engine;
+mod fuzz;
+mod limits;
 mod manuals;
 mod models;
 mod output;

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::mutations::fuzz;
 
 macro_rules! samples {
     ($($name:literal => $expected:expr,)*) => { [$(($name, include_str!(concat!("samples/", $name)), $expected)),*] };
@@ -149,15 +150,22 @@ proptest! {
         let chunks: Vec<_> = output.as_bytes().chunks(size).collect();
         prop_assert_eq!(read_with(&chunks, Path::new("")), read(output));
     }
+}
 
-    #[test]
-    fn garbled_output_is_survived(sample in 0..samples().len(), cuts in prop::collection::vec((0..2000usize, 0..40usize), 30)) {
-        let mut output = samples()[sample].1.as_bytes().to_vec();
-        for (at, length) in cuts {
-            let at = at % (output.len() + 1);
-            output.splice(at..output.len().min(at + length), "é".bytes().filter(|_| length % 2 == 0));
-        }
-        let report = read_with(&[&output], Path::new(""));
-        prop_assert!(crate::gate::regressions(&report, &report).is_empty());
-    }
+#[test]
+fn garbled_output_is_survived() {
+    fuzz(&samples().map(|sample| sample.1), |output| {
+        let report = read(output);
+        assert!(crate::gate::regressions(&report, &report).is_empty());
+    });
+}
+
+#[test]
+fn garbled_junit_is_survived() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fuzz(&[include_str!("samples/pytest.xml")], |xml| {
+        std::fs::write(&file, xml).unwrap();
+        let report = read_with(&[], file.path());
+        assert!(crate::gate::regressions(&report, &report).is_empty());
+    });
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod failures;
+mod fuzz;
 mod protocols;
 mod supervision;
 

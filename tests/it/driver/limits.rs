@@ -141,3 +141,9 @@ fn a_nudge_from_the_user_reaches_the_agent() {
     waiting.wait().exits(0);
     assert!(world.read(world.scratch.join("input")).contains("try the other door"));
 }
+
+#[test]
+fn a_line_past_the_limit_is_reported_even_in_a_flood() {
+    let agent = format!("seq 5000; dd if=/dev/zero bs=1048576 count=9 2> /dev/null; {BUILD}");
+    World::backlog(&["a"]).drive(&agent, &[]).exits(0).says("a line of 9437184 bytes, which is left out");
+}

@@ -4,6 +4,7 @@ mod audits;
 mod crashes;
 mod flags;
 mod gate;
+mod graphs;
 mod limits;
 mod modes;
 mod notify;

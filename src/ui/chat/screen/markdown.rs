@@ -119,6 +119,15 @@ mod tests {
         }
     }
 
+    #[test]
+    fn any_text_is_drawn_at_any_width() {
+        crate::mutations::fuzz(&[include_str!("../../sample.md")], |text| {
+            for width in [1, 7, 80] {
+                assert_eq!(streamed(text.split_inclusive(' '), width), streamed([text], width));
+            }
+        });
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 

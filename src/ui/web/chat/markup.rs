@@ -66,6 +66,14 @@ mod tests {
     }
 
     #[test]
+    fn any_text_closes_what_it_opens() {
+        crate::mutations::fuzz(&[include_str!("../../sample.md")], |text| {
+            let steps = of(text);
+            assert_eq!(steps.iter().filter(|it| it.is_array()).count(), steps.iter().filter(|it| it.is_null()).count());
+        });
+    }
+
+    #[test]
     fn nesting_is_bounded_and_balanced() {
         let steps = of(&format!("{}deep", "> ".repeat(1000)));
         assert_eq!((steps.len(), &steps[DEEPEST]), (2 * DEEPEST + 1, &json!("deep")));
