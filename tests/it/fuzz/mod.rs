@@ -118,23 +118,24 @@ fn a_planner_leaves_the_config_valid() {
     });
 }
 
+fn denying(rule: &str) -> Option<Policy> {
+    let rules = Rules { deny: vec![Rule::new(rule, Path::new("/home/me")).ok()?], ..Rules::default() };
+    Some(Policy::new(rules, Mode::AllowAll, Path::new("/app"), None))
+}
+
 #[test]
 fn no_pattern_or_rule_breaks_its_matcher() {
     fuzz(&["./tests/**/[a-z]*.{rs,py}"], |text| {
         _ = Globs::new([text]).map(|it| it.matches(Path::new("tests/a.rs"), false))
     });
     fuzz(&["bash(git push*)", "read(~/.ssh/**)", "edit(./src/*.rs)", "mcp__a__*"], |text| {
-        let Ok(rule) = text.parse::<Rule>() else { return };
-        let policy =
-            Policy::new(Rules { allow: Vec::new(), deny: vec![rule] }, Mode::AllowAll, Path::new("/app"), None);
-        _ = policy.check("bash", Action::Run(SHELL_LINES[0]));
+        _ = denying(text).map(|policy| policy.check("bash", Action::Run(SHELL_LINES[0])));
     });
 }
 
 #[test]
 fn a_denied_command_is_found_before_any_text() {
-    let deny = vec!["bash(shutdown*)".parse().unwrap()];
-    let policy = Policy::new(Rules { allow: Vec::new(), deny }, Mode::AllowAll, Path::new("/app"), None);
+    let policy = denying("bash(shutdown*)").unwrap();
     fuzz(SHELL_LINES, |text| {
         Script::parse(text).possible_paths().for_each(drop);
         tamper::named_by(text, Path::new("tests/a.sh"));
