@@ -19,6 +19,9 @@ use crate::tools::Toolbox;
 /// How many answers in a row may be empty, cut off or paused.
 const STALLS: u32 = 4;
 
+/// How often in one turn a request is sent again without its images.
+const IMAGE_RETRIES: u32 = 3;
+
 const AFTER_CUT: &str = "Your answer ran into the output limit. Go on from where it stopped, in smaller steps.";
 const AFTER_SILENCE: &str = "Your answer was empty. Go on with the task, or say what you did if it is finished.";
 
@@ -117,6 +120,7 @@ impl Engine {
     async fn work(&mut self, interrupt: &CancellationToken) -> Result<String, Error> {
         let (mut repeats, mut pace) = (Repeats::default(), compaction::Pace::default());
         let (mut reply, mut stalls, mut wants_compaction) = (String::new(), 0, false);
+        let mut image_retries = 0;
         loop {
             if (std::mem::take(&mut wants_compaction) || self.is_nearly_full()) && pace.allows(&self.conversation) {
                 self.compact(interrupt).await?;
@@ -130,8 +134,12 @@ impl Engine {
                     Err(Error::Model(error))
                         if error.may_be_about_images() && self.conversation.history().has_images() =>
                     {
-                        self.live.events.warn(format!("{error}; going on without the conversation's images."));
                         self.conversation.drop_images()?;
+                        image_retries += 1;
+                        if image_retries > IMAGE_RETRIES {
+                            return Err(error.into());
+                        }
+                        self.live.events.warn(format!("{error}; going on without the conversation's images."));
                         continue;
                     }
                     answer => answer?,

@@ -14,6 +14,9 @@ use crate::policy::{Action, Denied};
 /// Providers take 5 MiB, after base64 has added a third.
 pub const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
 
+/// Providers refuse a longer side, which a screenshot of a whole page easily has.
+const MAX_PIXELS: u32 = 8000;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
@@ -57,7 +60,9 @@ fn read(place: &Place, range: Range) -> Result<Output, Error> {
     let start = file.fill_buf().map_err(files::failed("read", path))?;
     let text = if media_type(start).is_some() {
         let Some(image) = Image::from_bytes(&files::read_all(path, file)?) else {
-            return fail(format!("The image is larger than {MAX_IMAGE_BYTES} bytes. Scale it down first."));
+            return fail(format!(
+                "The image is larger than {MAX_IMAGE_BYTES} bytes or {MAX_PIXELS} pixels. Scale it down first."
+            ));
         };
         return Ok(Output { images: vec![image], ..format!("The image {}.", path.display()).into() });
     } else if encoding_rs::Encoding::for_bom(start).is_some() {
@@ -114,6 +119,10 @@ impl Image {
     /// A PNG, JPEG, GIF or WebP image that is small enough for the providers.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let media_type = media_type(bytes).filter(|_| bytes.len() <= MAX_IMAGE_BYTES)?;
+        let png_sides = bytes.get(16..24).filter(|_| media_type == "image/png").unwrap_or_default();
+        if png_sides.as_chunks().0.iter().any(|&side| u32::from_be_bytes(side) > MAX_PIXELS) {
+            return None;
+        }
         Some(Self { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes) })
     }
 }

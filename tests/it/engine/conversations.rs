@@ -112,3 +112,17 @@ fn it_outlives_git_clean_and_can_go_on_without_tools() {
         assert!(last.contains("The task") && last.prompt().contains("swept") && last.results().is_empty());
     }
 }
+
+#[test]
+fn a_model_that_insists_on_a_bad_image_is_stopped() {
+    let world = World::new();
+    let model = Model::start(|request| match request.raw.contains("image/png") {
+        true => Reply::error(400, "cannot decode it"),
+        false => Reply::call("read_file", json!({"path": "s.png"})),
+    });
+    world.write("s.png", b"\x89PNG\r\n");
+    exec(&world, &model, "anthropic", &["Go"]).exits(72).says("cannot decode it");
+    assert_eq!(model.requests().len(), 8);
+    world.write("s.png", b"\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\0\x0A\0\0\x23\x28");
+    exec(&world, &model, "anthropic", &["--continue"]).exits(1).says("8000 pixels");
+}
