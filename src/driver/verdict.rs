@@ -254,7 +254,9 @@ impl Attempt {
         // These are not in this tree. The merge queue runs them.
         let newer = session.rota.landed_since(self.landings_seen);
         due.retain(|turn| !newer.contains(&turn.id));
-        let (budget, started) = (Duration::from_secs_f64(claim.seconds / 10.0), Instant::now());
+        // The jobs share the machine, and so the tenth.
+        let budget = Duration::from_secs_f64(claim.seconds / 10.0) / session.options.jobs;
+        let started = Instant::now();
         let mut is_first = true;
         for turn in due {
             let fits = started.elapsed() < budget && started.elapsed() + turn.takes <= budget;
