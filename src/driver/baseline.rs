@@ -102,20 +102,3 @@ impl Results {
         self.computing.lock().await
     }
 }
-
-pub trait Standing {
-    fn is_unrunnable(&self) -> bool;
-
-    /// Whether nothing can be judged against it.
-    fn is_unusable(&self) -> bool;
-}
-
-impl Standing for Report {
-    fn is_unrunnable(&self) -> bool {
-        self.state == crate::event::CheckState::Unrunnable
-    }
-
-    fn is_unusable(&self) -> bool {
-        self.is_unrunnable() || self.gives_no_signal()
-    }
-}

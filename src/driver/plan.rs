@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use super::Error;
 use super::attempt::Attempt;
-use super::baseline::Standing;
 use super::job::{describe, timeout_after};
 use super::session::Session;
 use super::survey::{self, PlanRecord, SPEC};

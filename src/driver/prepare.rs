@@ -1,7 +1,6 @@
 //! What comes before an agent: the commands must be fit to judge by, and earlier work is brought back.
 
 use super::attempt::Attempt;
-use super::baseline::Standing;
 use super::job::describe;
 use super::journal::Transaction;
 use super::work::{Fault, Work};

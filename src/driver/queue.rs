@@ -6,7 +6,6 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::attempt::{Attempt, Turn};
-use super::baseline::Standing;
 use super::desk::{Stack, View};
 use super::job::{Job, describe, timeout_after};
 use super::session::Session;
@@ -176,10 +175,7 @@ impl<'a> Queue<'a> {
             let stored = || backlog.get(id)?.verify.clone().or_else(|| added?.verify.clone());
             amended.map(|amended| amended.verify.clone()).or_else(stored)
         };
-        ids.into_iter()
-            .filter_map(|id| Some((verify(&id)?, own.contains(&&*id), id)))
-            .map(|(v, own, id)| (id, v, own))
-            .collect()
+        ids.iter().filter_map(|id| Some((id.clone(), verify(id)?, own.contains(&&**id)))).collect()
     }
 
     /// A command's result on the newest landed tree. Unless it is known, this leaves the worktree there.

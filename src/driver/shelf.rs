@@ -183,9 +183,8 @@ impl Piece {
         let paths: Vec<_> = self.held.changes.iter().map(|change| &*change.path).collect();
         let mut present = workspace.git.entries(snapshot, &paths)?;
         let committed = workspace.git.diff(&self.held.head, head).unwrap_or_default();
-        let mut changes = Change::combine(Change::all_reversed(&committed), []);
-        changes.retain(|change| paths.contains(&&*change.path));
-        self.held.changes = Change::combine(changes, std::mem::take(&mut self.held.changes));
+        let undone = Change::all_reversed(committed.iter().filter(|change| paths.contains(&&*change.path)));
+        self.held.changes = Change::combine(undone, std::mem::take(&mut self.held.changes));
         for change in &mut self.held.changes {
             let now = present.remove(&change.path).filter(|entry| !entry.is_tree());
             if now != change.to && now != change.from {

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::baseline::Standing;
 use super::desk::write_of;
 use super::job::{Job, describe, timeout_after};
 use super::session::Session;

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use super::Error;
 use super::attempt::{Attempt, Setback};
-use super::baseline::Standing;
 use super::claim::{Claim, Dispute};
 use super::job::{describe, timeout_after};
 use super::review::Opinion;

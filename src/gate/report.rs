@@ -82,6 +82,15 @@ impl Report {
         !self.state.is_green() && !self.has_no_tests_yet() && (total.failed == 0 || nothing_ran)
     }
 
+    pub fn is_unrunnable(&self) -> bool {
+        self.state == CheckState::Unrunnable
+    }
+
+    /// Whether nothing can be judged against it.
+    pub fn is_unusable(&self) -> bool {
+        self.is_unrunnable() || self.gives_no_signal()
+    }
+
     pub fn has_no_tests_yet(&self) -> bool {
         self.reach == Reach::NoTests && self.total() == Tally::default()
     }
