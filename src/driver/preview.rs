@@ -31,7 +31,10 @@ pub fn preview(options: &Options) -> Result<Option<Preview>, Error> {
     let backlog = Backlog::load(dir);
     let work = match survey::facts(options, dir, &backlog, given.as_deref())?.next(|_| false) {
         Step::Work(work) => work,
-        Step::Rest => return Ok(None),
+        Step::Rest => {
+            let fault = backlog.problems().into_iter().find(|problem| problem.fatal);
+            return fault.map_or(Ok(None), |fault| Err(Error::Refused(format!("no work can be found: {fault}"))));
+        }
         Step::NeedsSpec => return Err(needs_spec(options)),
     };
     let (state, rules) = (State::read(&state_dir(&options.home, dir))?, Rules::read(&options.user_config, dir)?);

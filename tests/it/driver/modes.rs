@@ -196,6 +196,7 @@ fn a_broken_feature_file_is_named_left_alone_and_never_means_finished() {
     world.write(".aidd/features/b/feature.json", "{\n\"id\": \"b\",\n\"desc");
     world.drive(BUILD, &[]).exits(75).says("b/feature.json:3");
     assert_eq!((world.status("a"), world.read(".aidd/features/b/feature.json").len()), ("verified".into(), 18));
+    world.drive(BUILD, &["--dry-run"]).exits(1).says("b/feature.json");
 }
 
 #[test]

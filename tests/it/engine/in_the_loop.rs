@@ -18,6 +18,13 @@ fn with_feature(verify: &str) -> World {
 }
 
 #[test]
+fn the_example_is_built_on_four_jobs() {
+    let (world, model) = (World::new(), Model::strict(example::build));
+    run(&world, &model, &["--provider", "anthropic", "--spec", example::SPEC, "--jobs", "4"]).exits(0).says("[job 2]");
+    example::assert_built(&world);
+}
+
+#[test]
 fn the_example_is_built_over_each_protocol() {
     for provider in PROVIDERS {
         let (world, model) = (World::new(), Model::strict(example::build));

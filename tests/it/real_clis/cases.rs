@@ -40,6 +40,13 @@ pub fn builds_the_example(cli: Cli) {
     assert_eq!(ran.events("run_ended")[0]["usage"]["tokens"]["input"], 800);
 }
 
+pub fn builds_the_example_on_four_jobs(cli: Cli) {
+    let stage = Stage::new(cli, example::build);
+    let ran = stage.run(&["--spec", example::SPEC, "--max-iterations=8", "--jobs=4"]).exits(0);
+    example::assert_built(&stage.world);
+    assert!(ran.events("tool_use").iter().any(|event| event["job"] == 2));
+}
+
 /// The script gets past each hang only on a request that holds a new nudge.
 pub fn recovers_from_hangs_by_nudges(cli: Cli) {
     #[derive(Clone, Copy)]

@@ -24,8 +24,8 @@ macro_rules! suites {
 }
 
 suites! {
-    claude_code: ClaudeCode [keeps_the_users_deny_rules];
-    codex: Codex [takes_a_key_from_the_environment_unless_logged_in];
+    claude_code: ClaudeCode [keeps_the_users_deny_rules, builds_the_example_on_four_jobs];
+    codex: Codex [builds_the_example_on_four_jobs, takes_a_key_from_the_environment_unless_logged_in];
     gemini: Gemini [];
     kilocode: Kilocode [keeps_the_users_deny_rules, answers_a_subagent];
     opencode: Opencode [keeps_the_users_deny_rules, answers_a_subagent];

@@ -22,7 +22,8 @@ pub fn assert_built(world: &World) {
         assert_eq!(world.feature(id)["status"], "verified", "{id}");
     }
     let committed = world.sh("git log --reverse --format='%(trailers:key=Aidd-Feature,valueonly)'");
-    assert_eq!(committed.split_whitespace().collect::<Vec<_>>(), FEATURES);
+    let committed: Vec<_> = committed.split_whitespace().collect();
+    assert!(committed.len() == FEATURES.len() && FEATURES.iter().all(|id| committed.contains(id)), "{committed:?}");
     assert_eq!(world.sh("git status --porcelain -- tally tests .aidd"), "");
 
     assert_eq!(world.sh("echo 'The cat saw the other cat. The end!' | ./tally -n 2"), "3 the\n2 cat");

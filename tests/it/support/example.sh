@@ -9,6 +9,13 @@ program() {
     chmod +x tally
 }
 
+# Two features change different lines of the program, so that parallel jobs have something to merge.
+replace() {
+    OLD=$1 NEW=$2 awk '{ print ($0 == ENVIRON["OLD"] ? ENVIRON["NEW"] : $0) }' tally > tally.new
+    cat tally.new > tally
+    rm tally.new
+}
+
 count='count() { tr -cs A-Za-z "[\n*]" | tr A-Z a-z | grep . | sort | uniq -c | sort -k1,1nr -k2 | sed "s/^ *//"; }'
 options='usage() { echo "usage: tally [-n N] [FILE...]" >&2; exit 2; }
 last=\$
@@ -19,13 +26,14 @@ done
 shift $((OPTIND - 1))'
 files='for file; do
     [ -f "$file" ] && [ -r "$file" ] || { echo "tally: cannot read $file" >&2; exit 1; }
-done'
+done
+input() { awk 1 "$@"; }'
 
 case $AIDD_MODE:$AIDD_FEATURE in
 initializer:*)
     feature count 'Count words' 1 '' "echo b a B | sh tally | head -n 1 | grep -qx '2 b'"
     feature top 'Print only the top words' 2 '"count"' "echo b a B | sh tally -n 1 | tail -n 1 | grep -qx '2 b'"
-    feature files 'Read files' 3 '"top"' "sh tally tally < /dev/null | grep -q ' bin'"
+    feature files 'Read files' 3 '"count"' "sh tally tally < /dev/null | grep -q ' bin'"
     echo 'checks = ["sh tests/run.sh"]' > .aidd/config.toml
     mkdir -p tests
     echo 'sh -n tests/run.sh' > tests/runner.test
@@ -34,15 +42,15 @@ initializer:*)
         'done' 'echo "1..$n"' 'exit $status' > tests/run.sh
     ;;
 coding:count)
-    program "$count" count
+    program "$count" 'last=\$' '' 'input() { cat; }' '' 'input "$@" | count | sed -n "1,${last}p"'
     echo '[ "$(echo "b, a B" | ./tally | tr "\n" /)" = "2 b/1 a/" ]' > tests/count.test
     ;;
 coding:top)
-    program "$count" "$options" 'count | sed -n "1,${last}p"'
+    replace 'last=\$' "$options"
     echo '[ "$(echo b a B | ./tally -n 1)" = "2 b" ]' > tests/top.test
     ;;
 coding:files)
-    program "$count" "$options" "$files" 'awk 1 "$@" | count | sed -n "1,${last}p"'
+    replace 'input() { cat; }' "$files"
     echo './tally absent 2>&1 | grep -q absent' > tests/files.test
     ;;
 *)
