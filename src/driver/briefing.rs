@@ -19,6 +19,8 @@ use crate::prompt::templates::Templates;
 const NOTES_BYTES: usize = 1800;
 const NOTES_BYTES_ON_RETRY: usize = 300;
 
+const LONGEST_RULES: usize = 256 << 10;
+
 pub struct Briefing<'a> {
     pub dir: &'a Path,
     pub work: &'a Work,
@@ -103,6 +105,11 @@ impl Briefing<'_> {
 pub fn user_rules(dir: &Path) -> Result<Option<String>, Error> {
     for name in [".aidd/project.md", ".aidd/project.txt"] {
         if let Some(text) = ProjectFiles::new(dir, None).text(name)?.filter(|text| !text.trim().is_empty()) {
+            if text.len() > LONGEST_RULES {
+                let (path, limit) = (dir.join(name), LONGEST_RULES >> 10);
+                let remedy = "every prompt holds it, so shorten it and point to other files";
+                return Err(Error::Refused(format!("{} is over {limit} KiB; {remedy}", path.display())));
+            }
             return Ok(Some(text.trim().replace("\r\n", "\n")));
         }
     }
