@@ -175,6 +175,8 @@ impl Attempt {
         };
         let prompt = briefing.render(&session.templates)?;
         let todos = matches!(self.work(), Work::Todo(_)).then(|| Todos::load(&self.workspace().dir)).transpose()?;
+        let list = todos.as_ref().and_then(|todos| todos.path.as_ref());
+        self.piece.held.todo_file = list.map(|path| self.workspace().in_repository(path));
         let earlier = self.piece.held.changes.clone();
         self.piece.tally.iterations += 1;
         session.summary.borrow_mut().iterations += 1;
@@ -199,6 +201,7 @@ impl Attempt {
             self.piece.note(&session, &self.job.name)?;
             return Ok(None);
         }
+        self.untick().await?;
         self.piece.note(&session, &self.job.name)?;
 
         let setback = self.setback(finish.clone(), self.place);
@@ -215,7 +218,6 @@ impl Attempt {
             let earlier = self.piece.tally.failure.take().filter(|earlier| !earlier.starts_with(&reason));
             self.piece.fail(&session, &format!("{reason}\n{}", earlier.unwrap_or_default()));
         }
-        self.untick().await?;
         let turn = if finish.ending == Ending::Cancelled { Turn::Paused } else { Turn::Failed(setback) };
         self.pause(&reason, turn).await.map(Some)
     }

@@ -86,6 +86,11 @@ pub struct Held {
 }
 
 impl Held {
+    /// Takes the edit of its list out of a todo's work. While it stands, the item would not be picked again.
+    pub fn take_todo_edits(&mut self) -> Vec<Change> {
+        self.changes.extract_if(.., |change| Some(&change.path) == self.todo_file.as_ref()).collect()
+    }
+
     pub fn new(work: &Work, head: &Oid) -> Self {
         let (work, head) = (work.clone(), head.clone());
         Self {

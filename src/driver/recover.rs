@@ -9,6 +9,7 @@ use super::journal::{Running, Transaction};
 use super::lock::{Lock, last_end};
 use super::session::Session;
 use super::shelf::Piece;
+use crate::git::Change;
 
 pub async fn recover(session: &Session, lock: &mut Lock) -> Result<(), Error> {
     let (desk, journal) = (&session.desk, &session.desk.journal);
@@ -85,6 +86,9 @@ async fn collect(session: &Session, job: String, running: &Running, cutoff: Cuto
     desk.load_backlog();
     let mut piece = Piece::load(session, &running.work);
     piece.held.changes = changes;
+    if let Some(workspace) = workspace.filter(|_| !running.is_review) {
+        workspace.put(&Change::all_reversed(&piece.held.take_todo_edits())).await?;
+    }
     piece.tally.usage += running.usage;
     piece.keep(session, Some(job)).await
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use tokio::task::JoinSet;
@@ -20,6 +20,7 @@ use super::{End, Error, ending, survey};
 use crate::backend::{Ending, Failure};
 use crate::event::Event;
 
+const LINGER: Duration = Duration::from_millis(150);
 const BLOCKED_IN_A_ROW: u32 = 3;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -47,6 +48,7 @@ pub struct Scheduler {
     /// How often the merge queue has sent each piece of work back.
     lost_races: HashMap<Work, u32>,
     ready: Vec<Candidate>,
+    lingering_since: Option<Instant>,
     /// Work that other work has turned out to need, and how often each has.
     first: Option<Work>,
     needed: HashMap<String, u32>,
@@ -73,6 +75,7 @@ impl Scheduler {
             todos: None,
             lost_races: HashMap::new(),
             ready: Vec::new(),
+            lingering_since: None,
             first: None,
             needed: HashMap::new(),
             postponed: Vec::new(),
@@ -91,16 +94,17 @@ impl Scheduler {
     pub async fn run(mut self, mut inbox: Inbox) -> Result<End, Error> {
         let session = self.session.clone();
         loop {
-            self.start_merging();
             let wake = match self.start_work().await {
                 Err(Error::Cancelled) => None,
                 wake => wake?,
             };
+            let is_lingering = self.start_merging();
             if self.tasks.is_empty() && session.is_halted() {
                 break;
             }
             // The clock is read again at least once a minute, since timers stand still while a machine sleeps.
             let nap = wake.map(|wake| (wake - Utc::now()).to_std().unwrap_or_default().min(Duration::from_secs(60)));
+            let nap = if is_lingering { Some(LINGER / 30) } else { nap };
             tokio::select! {
                 Some(done) = self.tasks.join_next() => {
                     self.take_in(done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?).await?;
@@ -110,7 +114,7 @@ impl Scheduler {
                 }
                 message = inbox.next() => self.hear(message),
                 () = tokio::time::sleep(nap.unwrap_or_default()), if nap.is_some() => {}
-                () = session.cancel.soft.cancelled(), if nap.is_some() => {}
+                () = session.cancel.soft.cancelled(), if nap.is_some() && !is_lingering => {}
             }
         }
         let end = session.halted.take().unwrap_or(End::Interrupted);
@@ -251,14 +255,25 @@ impl Scheduler {
         });
     }
 
-    fn start_merging(&mut self) {
-        let Some(slot) = self.merger.take_if(|_| !self.ready.is_empty()) else { return };
+    /// Jobs that are between two agents go first, for a moment: they wait for the processor, and may join the batch.
+    /// True if the queue is holding back for that.
+    fn start_merging(&mut self) -> bool {
+        if self.ready.is_empty() || self.merger.is_none() {
+            return false;
+        }
+        let is_between_agents = self.tasks.len() > self.session.ears.borrow().len();
+        if is_between_agents && self.lingering_since.get_or_insert_with(Instant::now).elapsed() < LINGER {
+            return true;
+        }
+        self.lingering_since = None;
+        let slot = self.merger.take().expect("the queue is free");
         let (session, ready) = (self.session.clone(), std::mem::take(&mut self.ready));
         self.tasks.spawn_local(async move {
             let job = open(&session, &slot).await?;
             let turns = session.guarding(Queue::land(&session, &job, ready)).await?;
             Ok(((slot.0, Some(job)), turns))
         });
+        false
     }
 
     /// The job in which the sweep runs. Nothing else is running.

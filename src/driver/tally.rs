@@ -100,7 +100,7 @@ impl Tally {
     pub fn why_blocked(&self) -> String {
         let reason = self.reason.as_deref().unwrap_or("No reason is recorded.").replace('\n', " ");
         let branch = self.branch.as_ref().map(|branch| format!(" The work is on the branch {branch}."));
-        reason + &branch.unwrap_or_default()
+        format!("{}.{}", reason.trim_end_matches(['.', ' ']), branch.unwrap_or_default())
     }
 
     /// A fresh set of attempts for work that a person has reopened. What it has cost still counts.

@@ -19,7 +19,6 @@ impl Attempt {
         if deferred(&after) > deferred(before) {
             claim.blocked = Some("it has deferred the item".to_owned());
         }
-        self.piece.held.todo_file = before.path.as_ref().map(|path| self.workspace().in_repository(path));
         if before.open().any(|todo| todo.text != text && open(&after, &todo.text) == 0) {
             self.untick().await?;
             if claim.done {
@@ -34,9 +33,7 @@ impl Attempt {
 
     /// Takes back the agent's edit of the todo list, so that the item is still open.
     pub async fn untick(&mut self) -> Result<(), Error> {
-        let held = &mut self.piece.held;
-        let edits: Vec<_> =
-            held.changes.extract_if(.., |change| Some(&change.path) == held.todo_file.as_ref()).collect();
+        let edits = self.piece.held.take_todo_edits();
         if !edits.is_empty() {
             self.workspace().put(&Change::all_reversed(&edits)).await?;
             self.snapshot = self.workspace().snapshot().await?;

@@ -12,7 +12,7 @@ const AGENT: &str = r#"case $AIDD_MODE-$AIDD_FEATURE in
     initializer-) feature b '' ', "dependencies": ["a"]'; feature c; feature d;;
     review-*) touch meddled; echo '{"verdict": "approve", "reason": "fine"}';;
     coding-a) if test $AIDD_ATTEMPT = 1; then touch draft; else touch draft a.txt; git clean -qfx .env loose; fi;;
-    coding-b) echo 2 > value; echo 'grep -q 2 value' > check.sh; touch b.txt
+    coding-b) echo 2 > value; echo 'grep -qx 2 value' > check.sh; touch b.txt
         git add b.txt; git -c user.name=a -c user.email=a@b commit -qm mine b.txt; true;;
     coding-c) touch abandoned; add '"status": "blocked", "notes": "no"';;
     coding-d) touch d.txt; rm -r .aidd/features/a;;
@@ -66,7 +66,7 @@ fn number_from(variable: &str, default: u64) -> u64 {
 
 /// Each night is killed one transition later than the last, until one gets through.
 fn kill_at_transitions(flags: &[&'static str]) {
-    for at in 1.. {
+    for at in number_from("AIDD_TEST_KILL_FROM", 1).. {
         let night = Night::new(flags);
         let ran = Ran::of(night.command().env("AIDD_TEST_KILL_AT", at.to_string()));
         if ran.code.is_some() {
