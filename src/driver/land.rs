@@ -134,10 +134,10 @@ impl Attempt {
             (Outcome::Planned, format!("The backlog has {} features.", session.desk.backlog().features().len()))
         } else if proof.verified {
             summary.verified.push(subject.clone());
-            (Outcome::Verified, "Its verify failed before and passes now.".to_owned())
+            (Outcome::Verified, format!("{subject}: its verify failed before and passes now."))
         } else {
             summary.unproven.push(subject.clone());
-            (Outcome::Completed, "Nothing broke, but no check proves the work.".to_owned())
+            (Outcome::Completed, format!("{subject}: nothing broke, but no check proves the work."))
         };
         self.end(outcome, &reason, Some(commit));
     }

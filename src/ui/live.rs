@@ -13,7 +13,8 @@ use crate::event::{Event, Record};
 pub(super) struct Live {
     foot: MultiProgress,
     bar: Option<ProgressBar>,
-    working: BTreeMap<Option<u32>, ProgressBar>,
+    /// By job, with the iteration: a job starts its next one while the last is still being merged.
+    working: BTreeMap<Option<u32>, (Option<u64>, ProgressBar)>,
     waiting: BTreeMap<Option<u32>, ProgressBar>,
 }
 
@@ -44,13 +45,13 @@ impl Live {
                 self.waiting.remove(&None);
                 let work = first_line(feature.as_deref().unwrap_or(mode.name()));
                 let line = self.clock(format!("{prefix}{work:.30}"), record.time, "starting");
-                self.working.insert(record.job, line);
+                self.working.insert(record.job, (record.iteration, line));
             }
             Event::Waiting { until, reason } => {
                 let line = self.clock(format!("{prefix}waiting"), *until, reason);
                 self.waiting.insert(record.job, line);
             }
-            Event::IterationEnded { .. } => _ = self.working.remove(&record.job),
+            Event::IterationEnded { .. } => self.working.retain(|_, (iteration, _)| *iteration != record.iteration),
             Event::RunEnded(_) => {
                 self.working.clear();
                 self.waiting.clear();
@@ -58,7 +59,7 @@ impl Live {
             }
             Event::Usage(_) | Event::ToolResult { .. } | Event::Progress { .. } => {}
             _ => {
-                if let Some((line, entry)) = self.working.get(&record.job).zip(entry) {
+                if let Some(((_, line), entry)) = self.working.get(&record.job).zip(entry) {
                     line.set_message(format!("[{}] {}", entry.tag, first_line(&entry.text)));
                 }
             }
