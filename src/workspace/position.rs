@@ -154,10 +154,9 @@ impl Workspace {
 
     /// Removes the lock files of a git that was killed. A git that still runs here gets time to finish.
     pub async fn clear_stale_locks(&self, branch: Option<&str>) -> Result<(), Error> {
-        let mut locks = vec![self.git_dir.join("index.lock"), self.git_dir.join("HEAD.lock")];
-        if self.git_dir == self.common_dir {
-            locks.extend(["config.lock", "packed-refs.lock"].map(|name| self.common_dir.join(name)));
-        }
+        let files = fs::read_dir(&self.git_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut locks: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "lock")).collect();
+        locks.push(self.common_dir.join("objects/maintenance.lock"));
         locks.extend(branch.map(|branch| self.common_dir.join(format!("{branch}.lock"))));
         for lock in locks.iter().filter(|lock| lock.exists()) {
             if self.wait_for_git().await {
