@@ -40,6 +40,7 @@ pub async fn recover(session: &Session, lock: &mut Lock) -> Result<(), Error> {
     for (job, running) in running {
         collect(session, job, &running, cutoff).await?;
     }
+    desk.project.remove_half_written().await?;
     journal.record(|state| state.crash = None)
 }
 

@@ -137,6 +137,15 @@ impl Workspace {
         Ok(git::fields(&self.list(&["--others", "--ignored", "--directory"]).await?).map(git::path).collect())
     }
 
+    /// Removes the files that aidd was writing when it was killed.
+    pub async fn remove_half_written(&self) -> Result<(), Error> {
+        let metadata = walkdir::WalkDir::new(self.dir.join(".aidd")).into_iter().flatten().map(|it| it.into_path());
+        let paths = self.ignored().await?.into_iter().map(|path| self.root.join(path)).chain(metadata);
+        let is_ours =
+            |path: &PathBuf| path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(files::TEMP_PREFIX));
+        Ok(paths.filter(is_ours).filter(|path| path.is_file()).try_for_each(|path| files::remove(&path))?)
+    }
+
     /// The files that say which dependencies the project has, as they are now.
     pub async fn manifests(&self) -> Result<Vec<(PathBuf, Entry)>, Error> {
         self.snapshot().await?;

@@ -135,7 +135,7 @@ fn random_kills_of_four_jobs_lose_nothing() {
 fn after_a_kill_nothing_lives_and_what_the_user_does_next_is_theirs() {
     let world = World::backlog(&["a", "b"]);
     let agent = r#"touch half; edit .aidd/features/b/feature.json s/backlog/verified/; claim; git config core.pager x
-        echo 'max_attempts = "broken' > .aidd/config.toml; touch .git/index.lock
+        echo 'max_attempts = "broken' > .aidd/config.toml; touch .git/index.lock .aidd-tmp-x .aidd/.aidd-tmp-x
         setsid sleep 600 & echo $! > "$SCRATCH/pid"; signal started; sleep 600"#;
     let run = Started::new(world.agent(agent, &[]));
     world.await_signal("started");
