@@ -16,7 +16,7 @@ use super::{Error, survey};
 use crate::backend::{Ending, Failure, Finish};
 use crate::backlog::{Status, Todos};
 use crate::config::rules::Rules;
-use crate::event::{Event, Events, Outcome, Usage};
+use crate::event::{Event, Events, Mode, Outcome, Usage};
 use crate::gate::Bench;
 use crate::git::{Change, Oid};
 use crate::workspace::Workspace;
@@ -147,13 +147,18 @@ impl Attempt {
         change.from.is_none() && crate::workspace::is_lockfile(&change.path) && !matches!(self.work(), Work::Audit(_))
     }
 
+    /// The start of an iteration on this work: the attempt's own, or a review's.
+    pub fn start_event(&self, mode: Mode, place: Place) -> Event {
+        let attempt = self.piece.tally.attempts + 1;
+        let (backend, model) = self.session.options.agents.choose(place, mode, attempt);
+        let (feature, title) = (self.work().feature().map(str::to_owned), self.piece.title());
+        Event::IterationStarted { mode, feature, title, attempt, cli: backend.name().into(), model }
+    }
+
     fn begin(&mut self) -> Result<(), Error> {
         self.number = self.session.next_iteration()?;
         self.events = self.job.events.in_iteration(self.number);
-        let (mode, attempt) = (self.work().mode(), self.piece.tally.attempts + 1);
-        let (backend, model) = self.session.options.agents.choose(self.place, mode, attempt);
-        let (feature, title) = (self.work().feature().map(str::to_owned), self.piece.title());
-        self.events.emit(Event::IterationStarted { mode, feature, title, attempt, cli: backend.name().into(), model });
+        self.events.emit(self.start_event(self.work().mode(), self.place));
         if self.piece.held.claim.is_some() {
             self.events.info("The agent finished this in an earlier iteration, so only the checks are run.");
         }

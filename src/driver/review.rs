@@ -50,11 +50,8 @@ impl Attempt {
         let agents = &session.options.agents;
         let place = if agents.reviewer.is_some() { agents.line.len() } else { self.place };
         let (events, started) = (self.job.events.in_iteration(session.next_iteration()?), Instant::now());
-        let (mode, attempt) = (Mode::Review, self.piece.tally.attempts + 1);
-        let (backend, model) = agents.choose(place, mode, attempt);
-        let (feature, title) = (self.work().feature().map(str::to_owned), self.piece.title());
-        events.emit(Event::IterationStarted { mode, feature, title, attempt, cli: backend.name().into(), model });
-        let (finish, _) = self.call(mode, place, prompt.clone(), &events).await?;
+        events.emit(self.start_event(Mode::Review, place));
+        let (finish, _) = self.call(Mode::Review, place, prompt.clone(), &events).await?;
         self.piece.note(&session, &self.job.name)?;
 
         let (usage, setback) = (finish.usage, self.setback(finish, place));
