@@ -1,9 +1,9 @@
-//! Text decoding and atomic writes.
+//! Reading and decoding files, writing them in one step, and finding where a path leads.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 /// The largest feature, todo, config or prompt file that aidd reads.
@@ -138,6 +138,40 @@ pub fn clear_way_to(base: &Path, path: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// `path` made absolute with its links followed, even where the end of it does not exist yet. Like the kernel, it gives
+/// up after 40 links.
+pub fn real_path(path: &Path) -> PathBuf {
+    fn follow(mut real: PathBuf, path: &Path, links_left: &mut u8) -> PathBuf {
+        for part in path.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir => _ = real.pop(),
+                part => {
+                    real.push(part);
+                    if let (1.., Ok(target)) = (*links_left, fs::read_link(&real)) {
+                        *links_left -= 1;
+                        real.pop();
+                        real = follow(real, &target, links_left);
+                    }
+                }
+            }
+        }
+        real
+    }
+    follow(PathBuf::new(), std::path::absolute(path).as_deref().unwrap_or(path), &mut 40)
+}
+
+/// The top of the git repository that `path` is in, going by the folders alone.
+pub fn repository_top(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// The rest of a path that starts with `~`, `$HOME` or `${HOME}`.
+pub fn below_home(path: &str) -> Option<&str> {
+    let rest = ["~", "$HOME", "${HOME}"].into_iter().find_map(|home| path.strip_prefix(home))?;
+    (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
+}
+
 /// Differs whenever a file has been written or replaced. `None` if it is missing.
 pub type Stamp = Option<(u64, u64, SystemTime)>;
 
@@ -156,15 +190,6 @@ pub fn clock(scratch: &Path) -> Result<SystemTime, Error> {
 pub fn changed_after(path: &Path, time: SystemTime) -> bool {
     let changed = |it: fs::Metadata| Duration::new(it.ctime().cast_unsigned(), it.ctime_nsec() as u32);
     path.symlink_metadata().is_ok_and(|metadata| SystemTime::UNIX_EPOCH + changed(metadata) > time)
-}
-
-/// At most the last `limit` bytes of `text`, from the start of a line where there is one.
-pub fn tail(text: &str, limit: usize) -> &str {
-    if text.len() <= limit {
-        return text;
-    }
-    let tail = &text[text.ceil_char_boundary(text.len() - limit)..];
-    tail.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.is_empty()).unwrap_or(tail)
 }
 
 #[cfg(test)]
@@ -189,11 +214,5 @@ mod tests {
         write_atomic(&link, "new").unwrap();
         assert_eq!(fs::read_to_string(&file).unwrap(), "new");
         assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o750);
-    }
-
-    #[test]
-    fn a_tail_starts_on_a_line_or_a_character() {
-        assert_eq!(tail("one\ntwo\nthree\n", 9), "three\n");
-        assert_eq!(tail("ééé", 3), "é");
     }
 }

@@ -20,13 +20,12 @@ pub mod gate;
 
 pub mod git;
 
+pub mod layout;
 pub mod llm;
 
 #[cfg(test)]
 #[path = "../tests/it/fuzz/mutations.rs"]
 mod mutations;
-
-pub mod plain;
 
 pub mod policy;
 
@@ -34,6 +33,7 @@ pub mod process;
 
 pub mod prompt;
 
+pub mod text;
 pub mod tools;
 
 pub mod ui;

@@ -13,8 +13,9 @@ use super::{Cli, Task};
 use crate::config::credentials::Key;
 use crate::config::{self, Home};
 use crate::files;
-use crate::plain::plain;
 use crate::process::Family;
+use crate::text::plain;
+use crate::text::tail;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_OUTPUT: u64 = 64 << 10;
@@ -66,7 +67,7 @@ async fn version(program: &Path) -> Result<String, String> {
     let number = said.split_whitespace().find(|word| word.contains('.') && word.starts_with(char::is_numeric));
     match succeeded {
         true => Ok(number.unwrap_or("of an unknown version").to_owned()),
-        false => Err(format!("`--version` failed: {}", files::tail(said.trim(), 200))),
+        false => Err(format!("`--version` failed: {}", tail(said.trim(), 200))),
     }
 }
 

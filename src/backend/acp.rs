@@ -11,6 +11,7 @@ use super::ledger::{tokens, without_cache};
 use super::opencode::Feed;
 use super::{Failure, gemini};
 use crate::event::{Event, Tokens};
+use crate::text::tail;
 
 const USAGE: [&str; 4] = ["inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens"];
 
@@ -185,7 +186,7 @@ impl Acp {
         block.push_str(piece);
         if block.len() > MAX_BLOCK {
             // The end may be the start of a secret, so it stays with what follows.
-            let rest = block.split_off(block.len() - crate::files::tail(block, 4096).len());
+            let rest = block.split_off(block.len() - tail(block, 4096).len());
             self.end_block(talk);
             self.block = Some((update.clone(), rest));
         }

@@ -2,10 +2,11 @@
 
 use futures_util::future::LocalBoxFuture;
 
-use super::program::{Heard, Program, Tail};
+use super::program::{Heard, Program};
 use super::{Backend, Cli, Control, Failure, Link, Metering, Task};
 use crate::event::Event;
 use crate::process;
+use crate::text::Tail;
 
 /// How much of the end of stdout is the reply.
 const REPLY_BYTES: usize = 64 << 10;
@@ -46,6 +47,7 @@ impl Backend for ShellCommand {
                         Heard::Line(text) => {
                             link.pulse.beat();
                             reply.push(&text);
+                            reply.push("\n");
                             link.events.emit(Event::Output { text, stderr: false });
                         }
                         Heard::Noise => link.pulse.beat(),
@@ -54,7 +56,7 @@ impl Backend for ShellCommand {
                 }
             };
             match program.failure(status) {
-                None => Ok(reply.text()),
+                None => Ok(reply.text().to_owned()),
                 Some(Failure::Exited { code, message }) if CANNOT_RUN.contains(&code) && reply.text().is_empty() => {
                     Err(Failure::Unavailable(format!("--agent-command could not be run (exit {code}): {message}")))
                 }

@@ -11,34 +11,11 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use super::lines::{Lines, MAX_LINE, Piece};
 use super::{Failure, Link, Task};
 use crate::event::{Event, Events};
-use crate::files;
 use crate::process::Child;
+use crate::text::Tail;
 
 /// How long processes have between SIGTERM and SIGKILL.
 const TERM_GRACE: Duration = Duration::from_secs(2);
-
-/// The end of some output, in bounded memory.
-pub struct Tail {
-    text: String,
-    limit: usize,
-}
-
-impl Tail {
-    pub fn new(limit: usize) -> Self {
-        Self { text: String::new(), limit }
-    }
-
-    pub fn push(&mut self, line: &str) {
-        self.text.extend([files::tail(line, self.limit), "\n"]);
-        if self.text.len() > 2 * self.limit {
-            self.text = files::tail(&self.text, self.limit).to_owned();
-        }
-    }
-
-    pub fn text(&self) -> String {
-        files::tail(&self.text, self.limit).trim().to_owned()
-    }
-}
 
 pub enum Heard {
     /// A line of stdout.
@@ -133,6 +110,7 @@ impl Program {
     fn complain(&mut self, piece: Piece) -> Heard {
         if let Heard::Line(text) = self.heard(piece) {
             self.errors.push(&text);
+            self.errors.push("\n");
             self.events.emit(Event::Output { text, stderr: true });
         }
         Heard::Noise
@@ -148,7 +126,7 @@ impl Program {
     pub fn failure(&self, status: ExitStatus) -> Option<Failure> {
         match status.code() {
             Some(0) => None,
-            Some(code) => Some(Failure::Exited { code, message: self.errors.text() }),
+            Some(code) => Some(Failure::Exited { code, message: self.errors.text().to_owned() }),
             None => status.signal().map(Failure::Signalled),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::status::{DEFAULT_PRIORITY, parse_priority};
-use super::{Problem, Status, layout};
+use super::{Problem, Status, places};
 use crate::files;
 
 const TITLE_CHARS: usize = 100;
@@ -36,7 +36,7 @@ impl Feature {
         let text = files::decode(path, bytes).map_err(|error| Problem::unreadable(path, &error))?;
         let document = Document::parse(text).map_err(|error| Problem::json(path, &error))?;
         let feature = Self::new(path.to_owned(), document);
-        if !layout::is_safe_id(&feature.id) {
+        if !places::is_safe_id(&feature.id) {
             let id: String = feature.id.chars().take(TITLE_CHARS).collect();
             let message = format!("the id {id:?} cannot name a folder and a branch; use letters, digits, - and _");
             return Err(Problem::fatal(path, message));
@@ -46,7 +46,7 @@ impl Feature {
 
     pub(super) fn new(path: PathBuf, document: Document) -> Self {
         let mut fields = Fields { document: &document, warnings: Vec::new() };
-        let folder = layout::folder_name(&path);
+        let folder = places::folder_name(&path);
         let id = fields.text(&["id"]).unwrap_or_else(|| folder.to_string());
         if id != folder {
             fields.warnings.push(format!("the id {id:?} is not its folder's name; rename one of them"));
@@ -126,7 +126,7 @@ impl Feature {
 
     /// The same feature, for its own folder in `store`. What only its old place said is written into it.
     pub(super) fn moved_to(&self, store: &str) -> Self {
-        let mut moved = Self::new(layout::feature_file(store, &self.id), self.document.clone());
+        let mut moved = Self::new(places::feature_file(store, &self.id), self.document.clone());
         moved.set("id", self.id.as_str().into());
         if moved.status != self.status {
             moved.set_status(self.status);
@@ -206,7 +206,7 @@ impl Fields<'_> {
             .flag("passes", document.get("passes"))
             .or_else(|| self.flag("aidd_passes", document.get("metadata").and_then(|data| data.get("aidd_passes"))))
             .or_else(|| self.flag("complete", document.get("complete")));
-        let implied = stated.or_else(|| Status::parse(&layout::folder_name(path.parent()?))).unwrap_or_else(|| {
+        let implied = stated.or_else(|| Status::parse(&places::folder_name(path.parent()?))).unwrap_or_else(|| {
             if self.flag("started", document.get("started")) == Some(true) {
                 Status::InProgress
             } else {

@@ -4,7 +4,7 @@ use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::Path;
 use std::{fs, io};
 
-use super::layout::FEATURE_FILE;
+use super::places::FEATURE_FILE;
 use super::store::Contents;
 use super::{Feature, MAX_FEATURE_BYTES, MAX_FEATURES, Problem};
 use crate::files;

@@ -150,12 +150,12 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::{Value, json};
 
-    use super::super::{Contents, layout};
+    use super::super::{Contents, places};
     use super::*;
 
     fn backlog(features: impl IntoIterator<Item = Value>) -> Backlog {
         let parse = |value: Value| {
-            let path = layout::feature_file(layout::FEATURES, value["id"].as_str().unwrap());
+            let path = places::feature_file(crate::layout::FEATURES, value["id"].as_str().unwrap());
             Feature::parse(&path, value.to_string().as_bytes()).unwrap()
         };
         Backlog::new(None, Contents { features: features.into_iter().map(parse).collect(), problems: Vec::new() })

@@ -10,8 +10,9 @@ use serde_json::value::RawValue;
 use super::document::{Document, span};
 use super::feature::texts;
 use super::store::Contents;
-use super::{Feature, MAX_FEATURE_BYTES, MAX_FEATURES, Problem, layout};
+use super::{Feature, MAX_FEATURE_BYTES, MAX_FEATURES, Problem, places};
 use crate::files;
+use crate::layout::FEATURES;
 
 pub(super) fn read(project: &Path, list: &Path) -> Contents {
     let file = project.join(list);
@@ -52,7 +53,7 @@ fn parse(list: &Path, text: &str) -> Result<Contents, Problem> {
                 let message = format!("the id {id:?} is used twice; give one of them another");
                 return Err(at(entry, Problem::fatal(list, message)));
             }
-            Some(id) if layout::is_safe_id(&id) => id,
+            Some(id) if places::is_safe_id(&id) => id,
             original => {
                 let id = new_id(original.as_deref(), number, &mut taken);
                 original.into_iter().for_each(|original| document.set("originalId", original.into()));
@@ -63,7 +64,7 @@ fn parse(list: &Path, text: &str) -> Result<Contents, Problem> {
         if !ranked {
             document.set("priority", number.into());
         }
-        let mut feature = Feature::new(layout::feature_file(layout::FEATURES, &id), document);
+        let mut feature = Feature::new(places::feature_file(FEATURES, &id), document);
         if feature.get("status").is_none() {
             feature.set_status(feature.status);
         }
@@ -128,5 +129,5 @@ fn new_id(original: Option<&str>, number: usize, taken: &mut HashSet<String>) ->
     let numbered =
         (1..).map(|n| if n == 1 { format!("feature-{number:03}") } else { format!("feature-{number:03}-{n}") });
     let mut ids = std::iter::once(slug).chain(numbered);
-    ids.find(|id| layout::is_safe_id(id) && taken.insert(id.to_lowercase())).unwrap_or_default()
+    ids.find(|id| places::is_safe_id(id) && taken.insert(id.to_lowercase())).unwrap_or_default()
 }

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::layout::{BOARD, FEATURES, HOME, OLD_HOMES, SPEC_NAMES, TODO};
-use super::store::{self, IMPORTED, Imported, SYNCED};
+use super::places::{BOARD, OLD_HOMES, SPEC_NAMES, TODO};
+use super::store::{self, Imported};
 use super::{Backlog, Error, sync};
 use crate::files::{self, failed};
+use crate::layout::{AIDD, FEATURES, IMPORTED, SYNCED};
 
 /// Documents, each under all its names, today's first.
 const DOCUMENTS: [&[&str]; 4] =
@@ -27,9 +28,9 @@ pub fn migrate(project: &Path) -> Result<Vec<PathBuf>, Error> {
         let is_plain = |path: &PathBuf| fs::symlink_metadata(project.join(path)).is_ok_and(|data| data.is_file());
         let original = originals.find(is_plain).or(beside_list.then(|| names[0].into()).filter(is_plain));
         let Some(original) = original.filter(|original| !imported.contains_key(original)) else { continue };
-        let is_new = !names.iter().any(|name| project.join(HOME).join(name).exists());
+        let is_new = !names.iter().any(|name| project.join(AIDD).join(name).exists());
         if is_new {
-            let target = Path::new(HOME).join(names[0]);
+            let target = Path::new(AIDD).join(names[0]);
             files::write_atomic(&project.join(&target), files::read(&project.join(&original))?.unwrap_or_default())?;
             written.push(target);
         }
@@ -74,7 +75,7 @@ fn feature_files(project: &Path, source: &Path, backlog: &Backlog) -> Result<Vec
 /// Fills a folder beside the features folder, and renames it into place.
 fn install(project: &Path, features: &[(PathBuf, Vec<u8>)]) -> Result<(), files::Error> {
     let target = project.join(FEATURES);
-    let staging = project.join(HOME).join(format!("{}features", files::TEMP_PREFIX));
+    let staging = project.join(AIDD).join(format!("{}features", files::TEMP_PREFIX));
     if staging.exists() {
         fs::remove_dir_all(&staging).map_err(failed("remove", &staging))?;
     }

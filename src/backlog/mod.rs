@@ -5,9 +5,9 @@ mod feature;
 mod filter;
 mod folder;
 mod graph;
-mod layout;
 mod list;
 mod migrate;
+mod places;
 mod problem;
 mod status;
 mod store;
@@ -19,14 +19,15 @@ use std::path::{Path, PathBuf};
 
 pub use feature::Feature;
 pub use filter::Filter;
-pub use layout::{is_feature_file, is_safe_id, spec_path};
 pub use migrate::migrate;
+pub use places::{is_feature_file, is_safe_id, spec_path};
 pub use problem::Problem;
 pub use status::Status;
 pub use sync::{Conflict, SyncReport, sync};
 pub use todo::{Todo, TodoState, Todos};
 
 use crate::files;
+use crate::layout::FEATURES;
 use store::Contents;
 
 /// The most features that a backlog may hold.
@@ -70,7 +71,7 @@ impl Backlog {
     pub fn from_files(files: impl Iterator<Item = Result<Feature, Problem>>) -> Self {
         let mut contents = Contents::default();
         contents.features = files.filter_map(|file| file.map_err(|it| contents.problems.push(it)).ok()).collect();
-        Self::new(Some(layout::FEATURES.into()), contents)
+        Self::new(Some(FEATURES.into()), contents)
     }
 
     fn new(source: Option<PathBuf>, contents: Contents) -> Self {
@@ -110,7 +111,7 @@ impl Backlog {
         if let Some(list) = self.source().filter(|source| store::is_list(source)) {
             // The files of a list's features do not exist until it is migrated.
             for problem in problems.iter_mut().filter(|problem| is_feature_file(&problem.path)) {
-                problem.message = format!("{}: {}", layout::folder_name(&problem.path), problem.message);
+                problem.message = format!("{}: {}", places::folder_name(&problem.path), problem.message);
                 problem.path = list.to_owned();
             }
         }
@@ -129,12 +130,12 @@ impl Backlog {
 
     /// Reads again the feature files among `changed`, which are relative to the project and may be new or gone.
     pub fn refresh<'a>(&mut self, project: &Path, changed: impl IntoIterator<Item = &'a Path>) {
-        let in_store = |path: &&Path| path.starts_with(layout::FEATURES) && folder::is_json(path);
+        let in_store = |path: &&Path| path.starts_with(FEATURES) && folder::is_json(path);
         let mut changed: HashSet<&Path> = changed.into_iter().filter(in_store).collect();
         if changed.is_empty() {
             return;
         }
-        if self.source() != Some(Path::new(layout::FEATURES)) || !changed.iter().all(|path| is_feature_file(path)) {
+        if self.source() != Some(Path::new(FEATURES)) || !changed.iter().all(|path| is_feature_file(path)) {
             *self = Self::load(project);
             return;
         }
@@ -179,7 +180,7 @@ impl Backlog {
         let mut all = std::mem::take(&mut self.features);
         all.append(&mut self.duplicates);
         all.sort_by_cached_key(|feature| {
-            (graph::natural_key(&feature.id), layout::folder_name(&feature.path) != feature.id, feature.path.clone())
+            (graph::natural_key(&feature.id), places::folder_name(&feature.path) != feature.id, feature.path.clone())
         });
         self.index.clear();
         self.features.reserve(all.len());
@@ -189,7 +190,7 @@ impl Backlog {
             if position == next { &mut self.features } else { &mut self.duplicates }.push(feature);
         }
         let broken = self.file_problems.iter().filter(|problem| problem.fatal);
-        self.unreadable = broken.map(|problem| layout::likely_id(&problem.path).into_owned()).collect();
+        self.unreadable = broken.map(|problem| places::likely_id(&problem.path).into_owned()).collect();
         let names = self.features.iter().flat_map(|feature| &feature.dependencies);
         let mut unknown: HashSet<&str> =
             names.map(String::as_str).filter(|name| self.position(name).is_none()).collect();

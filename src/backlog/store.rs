@@ -7,14 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::layout::{BOARD, FEATURES, HOME, OLD_HOMES};
+use super::places::{BOARD, OLD_HOMES};
 use super::{Error, Feature, Problem, folder, list};
 use crate::files;
-
-/// Holds [`Imported`].
-pub(super) const IMPORTED: &str = ".aidd/imported.json";
-/// Holds the state of each feature at the last sync.
-pub(super) const SYNCED: &str = ".aidd/synced.json";
+use crate::layout::{AIDD, FEATURES, IMPORTED, SYNCED};
 
 /// The originals that migration has read, each with its [`fingerprint`].
 pub(super) type Imported = BTreeMap<PathBuf, String>;
@@ -41,7 +37,7 @@ impl Contents {
 
 /// Every place for a store, the preferred first.
 fn stores() -> impl Iterator<Item = PathBuf> {
-    let homes = [HOME].into_iter().chain(OLD_HOMES).map(Path::new);
+    let homes = [AIDD].into_iter().chain(OLD_HOMES).map(Path::new);
     let inside = homes.flat_map(|home| ["features", "feature_list.json", "prd.json"].map(|name| home.join(name)));
     inside.chain(["feature_list.json", "prd.json"].map(PathBuf::from))
 }

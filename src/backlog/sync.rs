@@ -7,10 +7,11 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::layout::{self, BOARD, FEATURES};
-use super::store::{self, SYNCED};
+use super::places::{self, BOARD};
+use super::store::{self};
 use super::{Backlog, Error, Feature, Problem, Status, migrate};
 use crate::files;
+use crate::layout::{FEATURES, SYNCED};
 
 /// Fields that each side keeps to itself. Automaker's edits do not always touch `updatedAt`, so it settles nothing.
 const PRIVATE: [&str; 4] = ["id", "aidd", "passes", "updatedAt"];
@@ -161,7 +162,7 @@ impl Merge<'_> {
             self.conflict(feature, doubt);
             return Ok(Some(base));
         }
-        let target = layout::feature_file(other, &feature.id);
+        let target = places::feature_file(other, &feature.id);
         if self.project.join(&target).exists() {
             self.conflict(feature, format!("{} holds a feature with another id; rename it", target.display()));
             return Ok(None);

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Parser, Tag};
 use serde::Serialize;
 
-use super::layout::{HOME, OLD_HOMES, TODO};
+use super::places::{OLD_HOMES, TODO};
 use super::status::parse_priority;
-use super::store::{self, IMPORTED, Imported};
+use super::store::{self, Imported};
 use crate::files;
+use crate::layout::{AIDD, IMPORTED};
 
 /// The names of a todo list in the project's root, in any letter case.
 const ROOT_NAMES: [&str; 4] = [TODO, "todos.md", "todo-list.md", "tasks.md"];
@@ -64,7 +65,7 @@ impl Todos {
         };
         let is_current =
             |path: &PathBuf| !store::read_record::<Imported>(project, IMPORTED).is_ok_and(|i| i.contains_key(path));
-        named(HOME, &[TODO])
+        named(AIDD, &[TODO])
             .or_else(|| OLD_HOMES.iter().filter_map(|home| named(home, &[TODO])).find(is_current))
             .or_else(|| named("", &ROOT_NAMES))
     }

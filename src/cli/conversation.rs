@@ -10,8 +10,9 @@ use crate::backend::Cli;
 use crate::config::{Home, Layers};
 use crate::engine::{self, Conversation, Engine, Parts, Store};
 use crate::event::Events;
-use crate::files;
+use crate::layout::NOTES;
 use crate::llm::{self, Client};
+use crate::text::tail;
 use crate::tools::{self, GitGuard, Toolbox};
 
 const LONGEST_NOTES: usize = 8000;
@@ -107,10 +108,10 @@ impl ConversationFlags {
     /// The end of the project's notes. In the loop they are part of the prompt.
     fn notes(&self, home: &Home, project: &Path, events: &Events) -> String {
         let own = self.engine.tools.project_files(home, project, events);
-        let notes = own.and_then(|own| own.text(".aidd/notes.md").inspect_err(|e| events.warn(e.to_string())).ok()?);
+        let notes = own.and_then(|own| own.text(NOTES).inspect_err(|e| events.warn(e.to_string())).ok()?);
         let heading =
             "# Notes from earlier conversations\n\nFrom .aidd/notes.md. Add there what later ones should know.";
-        notes.map(|notes| format!("{heading}\n\n{}", files::tail(&notes, LONGEST_NOTES))).unwrap_or_default()
+        notes.map(|notes| format!("{heading}\n\n{}", tail(&notes, LONGEST_NOTES))).unwrap_or_default()
     }
 }
 

@@ -13,7 +13,8 @@ use tracing_subscriber::prelude::*;
 use super::{Error, exit};
 use crate::config::secrets::Secrets;
 use crate::config::{self, Home};
-use crate::plain::plain;
+use crate::layout::ITERATIONS;
+use crate::text::plain;
 use crate::{files, ui};
 
 const DAYS_KEPT: usize = 7;
@@ -43,7 +44,7 @@ pub fn run(arguments: Arguments) -> Result<u8, Error> {
 }
 
 fn transcript(arguments: &Arguments) -> Result<PathBuf, Error> {
-    let folder = arguments.project_dir.join(".aidd/iterations");
+    let folder = arguments.project_dir.join(ITERATIONS);
     let Some(last) = ui::last_iteration(&folder)? else {
         let message = format!("there are no transcripts in {}; name the project with --project-dir", folder.display());
         return Err(Error::new(exit::GENERAL, message));

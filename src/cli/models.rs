@@ -9,7 +9,7 @@ use crate::config::Home;
 use crate::config::providers::{Choice, HOSTED};
 use crate::llm::Prices;
 use crate::llm::catalog::{Catalog, Offer};
-use crate::plain::plain;
+use crate::text::plain;
 use crate::ui::columns;
 
 #[derive(clap::Args)]

@@ -19,8 +19,9 @@ use crate::config::{Home, Layers};
 use crate::driver::control::{self, Message};
 use crate::driver::{self, Agents, End, Limits, Options, Push, Request};
 use crate::event::{Event, Events, Summary};
+use crate::files::real_path;
+use crate::layout::ITERATIONS;
 use crate::process::Cancel;
-use crate::process::sandbox::real_path;
 use crate::ui;
 use crate::ui::notify::Notifier;
 use crate::workspace::shared::Shared;
@@ -167,7 +168,7 @@ impl Loop {
         let project = self.project()?;
         let layers = driver::config_layers(&home, &project).map_err(from_driver)?;
         let (settings, warnings) = self.flags()?.over(&layers)?;
-        let (secrets, iterations) = (Arc::new(Secrets::from_env()), project.join(".aidd/iterations"));
+        let (secrets, iterations) = (Arc::new(Secrets::from_env()), project.join(ITERATIONS));
         let push_secrets = withhold_push_secrets(settings.push);
         let output = ui::Output::new(ui::Options {
             json: self.json,
@@ -252,7 +253,7 @@ impl Loop {
             None => Request::Backlog,
         };
         let time = |span: Option<Span>, default| span.map_or(Duration::from_secs(default), |span| span.0);
-        let iterations = project.join(".aidd/iterations");
+        let iterations = project.join(ITERATIONS);
         let is_first = std::cell::Cell::new(true);
         Ok(Options {
             request,

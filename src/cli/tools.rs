@@ -8,8 +8,10 @@ use crate::config::secrets::Secrets;
 use crate::config::tools::{McpEntry, McpServer, ToolSettings};
 use crate::config::{Home, Layer, Layers};
 use crate::event::Events;
+use crate::files::real_path;
+use crate::layout::SKILLS;
 use crate::policy::{Mode, Rule, Rules};
-use crate::process::sandbox::{Confinement, real_path};
+use crate::process::sandbox::Confinement;
 use crate::prompt::context;
 use crate::prompt::project_files::ProjectFiles;
 use crate::tools::Options;
@@ -110,7 +112,7 @@ impl ToolFlags {
         let personal = [&[home.config.join("skills")], &user.skills_directories[..]].concat();
         let given = self.skills_directories.clone();
         let mut skills = Skills::default();
-        for (roots, within) in [(personal, None), (vec![own.project.join(".aidd/skills")], Some(own)), (given, None)] {
+        for (roots, within) in [(personal, None), (vec![own.project.join(SKILLS)], Some(own)), (given, None)] {
             skills.add(&roots, within, events).map_err(Error::usage)?;
         }
         Ok(skills)

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Error, Home, keys};
 use crate::files;
+use crate::layout::CONFIG;
 
 /// Parsing takes many times a file's size in memory.
 const MAX_BYTES: usize = 1 << 20;
@@ -55,9 +56,6 @@ pub struct Layers {
 
 impl Layers {
     pub fn read(home: &Home, project: &Path) -> Result<Self, Error> {
-        Ok(Self {
-            user: Layer::read(home.config.join("config.toml"))?,
-            project: Layer::read(project.join(".aidd/config.toml"))?,
-        })
+        Ok(Self { user: Layer::read(home.config.join("config.toml"))?, project: Layer::read(project.join(CONFIG))? })
     }
 }

@@ -6,6 +6,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Deserializer};
 
 use super::{Error, Layer};
+use crate::layout::CONFIG;
 
 #[derive(Clone, Debug)]
 pub struct Rules {
@@ -26,7 +27,7 @@ struct Keys {
 
 impl Rules {
     pub fn read(user: &Layer, project: &Path) -> Result<Self, Error> {
-        Self::of(user, &Layer::read(project.join(".aidd/config.toml"))?)
+        Self::of(user, &Layer::read(project.join(CONFIG))?)
     }
 
     /// The rules for a project that sets none.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::{Home, credentials};
 
@@ -47,6 +48,12 @@ pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
         }
         (_, password) => Some(password),
     }
+}
+
+/// A new secret that nobody can guess, fit for a URL or a header.
+pub fn token() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map(|()| BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
 /// Replaces each known secret with `[masked NAME]`.

@@ -19,6 +19,7 @@ use crate::config::rules::Rules;
 use crate::event::{Event, Events, Mode, Outcome, Usage};
 use crate::gate::Bench;
 use crate::git::{Change, Oid};
+use crate::layout::NOTES;
 use crate::workspace::Workspace;
 
 /// What the scheduler learns from an iteration.
@@ -210,7 +211,7 @@ impl Attempt {
         self.piece.note(&session, &self.job.name)?;
 
         let setback = self.setback(finish.clone(), self.place);
-        let is_progress = |change: &Change| !earlier.contains(change) && !change.path.ends_with(".aidd/notes.md");
+        let is_progress = |change: &Change| !earlier.contains(change) && !change.path.ends_with(NOTES);
         let is_timeout = matches!(finish.ending, Ending::TimedOut | Ending::Idle);
         let reason = explain(&finish.ending);
         if is_timeout && finish.responded && !self.piece.held.changes.iter().any(is_progress) {

@@ -11,6 +11,7 @@ use crate::backlog::{self, Backlog, Feature};
 use crate::config::assets;
 use crate::event::{Attention, Outcome};
 use crate::git::{Change, Oid};
+use crate::layout::AIDD;
 
 const PROMPTS: &str = "prompts/audits/";
 
@@ -44,7 +45,7 @@ pub fn choose_audits(home: &Path, wanted: &[String]) -> Result<Vec<String>, Erro
 
 /// Whether `work` is an audit, and this change to the project's file `local` is anything but a new feature.
 pub fn forbids(work: &Work, local: Option<&Path>, change: &Change) -> bool {
-    let is_feature = local.is_some_and(|local| local.starts_with(".aidd") && backlog::is_feature_file(local));
+    let is_feature = local.is_some_and(|local| local.starts_with(AIDD) && backlog::is_feature_file(local));
     matches!(work, Work::Audit(_)) && !(is_feature && change.from.is_none())
 }
 

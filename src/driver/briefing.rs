@@ -6,14 +6,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Error;
-use super::survey::SPEC;
 use super::tally::Tally;
 use super::work::{Plan, Work};
 use crate::backlog::{self, Feature, Todos};
 use crate::config::rules::Rules;
-use crate::files;
+use crate::layout::{NOTES, PROJECT_RULES, SPEC, STRUCTURE};
 use crate::prompt::project_files::ProjectFiles;
 use crate::prompt::templates::Templates;
+use crate::text::tail;
 
 /// How much of `notes.md` a prompt holds. A failure's output takes the place of most of it.
 const NOTES_BYTES: usize = 1800;
@@ -64,14 +64,14 @@ impl Briefing<'_> {
             Work::Audit(name) => ("audit", Some(name.clone())),
         };
         // Notes are an agent's writing, so nothing about them is worth ending the run for.
-        let notes = ProjectFiles::new(self.dir, None).bytes(".aidd/notes.md").ok().flatten().unwrap_or_default();
+        let notes = ProjectFiles::new(self.dir, None).bytes(NOTES).ok().flatten().unwrap_or_default();
         let room = if self.tally.failure.is_some() { NOTES_BYTES_ON_RETRY } else { NOTES_BYTES };
         let notes = String::from_utf8_lossy(&notes);
         let values = Values {
             spec: backlog::spec_path(self.dir).or(self.expects_spec.then(|| SPEC.into())),
-            has_structure: self.dir.join(".aidd/project_structure.md").exists(),
+            has_structure: self.dir.join(STRUCTURE).exists(),
             rules: user_rules(self.dir)?,
-            notes: files::tail(notes.trim(), room),
+            notes: tail(notes.trim(), room),
             checks: self.checks,
             protect: &self.rules.protect.patterns,
             has_work: self.has_work,
@@ -82,7 +82,7 @@ impl Briefing<'_> {
                 let notes = feature.notes();
                 json!({
                     "id": id, "path": path, "title": title, "description": description, "criteria": criteria,
-                    "verify": verify, "notes": files::tail(&notes, room),
+                    "verify": verify, "notes": tail(&notes, room),
                 })
             }),
             todo: self.todo()?,
@@ -103,7 +103,7 @@ impl Briefing<'_> {
 
 /// The user's own rules for every prompt.
 pub fn user_rules(dir: &Path) -> Result<Option<String>, Error> {
-    for name in [".aidd/project.md", ".aidd/project.txt"] {
+    for name in PROJECT_RULES {
         if let Some(text) = ProjectFiles::new(dir, None).text(name)?.filter(|text| !text.trim().is_empty()) {
             if text.len() > LONGEST_RULES {
                 let (path, limit) = (dir.join(name), LONGEST_RULES >> 10);

@@ -15,6 +15,7 @@ use crate::backend::{self, Finish, Task};
 use crate::event::{Basis, Event, Events, Mode, Usage};
 use crate::files;
 use crate::git::{Change, RefUpdate};
+use crate::layout::CONFIG;
 
 impl Attempt {
     /// Afterwards the piece holds the agent's work, unless it was a review. The caller ends the journal's entry.
@@ -104,8 +105,8 @@ impl Attempt {
         let (base, position) = (workspace.git.tree_with(&self.snapshot, &undone)?, workspace.position().await?);
         if !session.desk.isolated {
             session.carry.borrow().back_up(workspace)?;
-            if !self.piece.held.changes.iter().any(|change| change.path.ends_with(".aidd/config.toml")) {
-                files::mirror(&workspace.dir.join(".aidd/config.toml"), &session.state.join(CONFIG_COPY))?;
+            if !self.piece.held.changes.iter().any(|change| change.path.ends_with(CONFIG)) {
+                files::mirror(&workspace.dir.join(CONFIG), &session.state.join(CONFIG_COPY))?;
             }
             if base != position.head.commit.tree && !is_review {
                 // Nothing else holds the user's uncommitted files, should the agent delete them and prune.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backlog::{Feature, Status};
-use crate::files;
+use crate::text::tail;
 
 const LONGEST_TEXT: usize = 2000;
 
@@ -66,7 +66,7 @@ impl Claim {
     }
 
     pub fn hear(&mut self, reply: &str) {
-        self.reply = files::tail(reply.trim(), LONGEST_TEXT).to_owned();
+        self.reply = tail(reply.trim(), LONGEST_TEXT).to_owned();
         let last = self.reply.lines().next_back().unwrap_or_default().trim_matches(['*', '`', ' ']);
         let reason = last.strip_prefix("BLOCKED:").map(|reason| reason.trim_matches(['*', '`', ' ']).to_owned());
         self.blocked = self.blocked.take().or(reason.filter(|reason| !reason.is_empty()));

@@ -2,12 +2,12 @@
 
 use super::job::Job;
 use super::session::Session;
-use super::survey::TODOS;
 use super::sweep::sweep;
 use super::tally::Tally;
 use super::{End, Error, Request};
 use crate::backlog::{Feature, Status, Todos};
 use crate::event::{Attention, Summary};
+use crate::layout::TODOS;
 
 /// How the run ends. `None` if the sweep has reopened features, so that there is work again.
 pub async fn conclude(session: &Session, job: &Job) -> Result<Option<End>, Error> {

@@ -13,8 +13,7 @@ use super::survey::PlanRecord;
 use super::tally::Tally;
 use super::work::{Plan, Work};
 use crate::files;
-
-const RECORD: &str = ".aidd/unfinished.json";
+use crate::layout::UNFINISHED;
 
 /// The part of the journal that no feature's file holds, by the work's key.
 #[derive(Default, Serialize, Deserialize)]
@@ -53,13 +52,13 @@ pub async fn leave(session: &Session) -> Result<(), Error> {
         unjudged: unjudged.map(|(key, held)| (key.clone(), bare(held))).collect(),
     };
     if record.tallies.is_empty() && record.unjudged.is_empty() {
-        files::remove(&workspace.dir.join(RECORD))?;
+        files::remove(&workspace.dir.join(UNFINISHED))?;
     } else {
-        files::write_atomic(&workspace.dir.join(RECORD), format!("{:#}\n", serde_json::json!(record)))?;
+        files::write_atomic(&workspace.dir.join(UNFINISHED), format!("{:#}\n", serde_json::json!(record)))?;
     }
 
     let unlanded: BTreeSet<_> = in_tree().flat_map(|held| &held.changes).map(|change| &change.path).collect();
-    let mut counted: Vec<PathBuf> = vec![RECORD.into()];
+    let mut counted: Vec<PathBuf> = vec![UNFINISHED.into()];
     for feature in desk.backlog().features().iter().filter(|feature| !feature.status.is_done()) {
         if Tally::of(feature) != Tally::default() && !unlanded.contains(&workspace.in_repository(&feature.path)) {
             counted.push(feature.path.clone());
@@ -74,9 +73,9 @@ pub fn take_up(session: &Session) -> Result<(), Error> {
     if desk.journal.state().last_iteration > 0 {
         return Ok(());
     }
-    let Some(text) = files::read_text(&dir.join(RECORD))? else { return Ok(()) };
+    let Some(text) = files::read_text(&dir.join(UNFINISHED))? else { return Ok(()) };
     let Unfinished { mut tallies, mut unjudged } = serde_json::from_str(&text).unwrap_or_else(|error| {
-        session.events.warn(format!("{RECORD} is damaged ({error}), so the work that it lists starts afresh."));
+        session.events.warn(format!("{UNFINISHED} is damaged ({error}), so the work that it lists starts afresh."));
         Unfinished::default()
     });
     // A run that was killed may have landed work, and not lived to take it off the record.

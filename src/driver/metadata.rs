@@ -3,16 +3,14 @@
 use std::path::Path;
 
 use super::Error;
-use super::survey::{PLAN_RECORD, SPEC, TODOS};
 use super::tally::Tally;
 use super::work::{Plan, Work};
 use crate::backlog::{self, Feature, Status};
 use crate::config::rules::with_commands_of;
 use crate::files;
 use crate::git::Change;
+use crate::layout::{CONFIG, NOTES, PLAN_RECORD, SPEC, STRUCTURE, TODOS};
 use crate::workspace::Workspace;
-
-const CONFIG: &str = ".aidd/config.toml";
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ruling {
@@ -36,8 +34,8 @@ pub fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bool) ->
     let old = || workspace.git.content(change.from.as_ref());
     let new = || files::read(&workspace.root.join(&change.path)).ok().flatten().filter(|_| !is_removal);
     Ok(match local.to_str().unwrap_or_default() {
-        ".aidd/notes.md" => allowed(!is_removal),
-        ".aidd/project_structure.md" => allowed(!is_removal && (work.is_planning() || work.feature().is_some())),
+        NOTES => allowed(!is_removal),
+        STRUCTURE => allowed(!is_removal && (work.is_planning() || work.feature().is_some())),
         TODOS if new().is_some_and(|bytes| files::decode(local, &bytes).is_err()) => Ruling::Undo,
         TODOS if is_removal => allowed(matches!(work, Work::Todo(_))),
         TODOS => allowed(matches!(work, Work::Plan(_) | Work::Todo(_) | Work::Directive(_))),

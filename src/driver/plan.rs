@@ -7,13 +7,14 @@ use super::Error;
 use super::attempt::Attempt;
 use super::job::{describe, timeout_after};
 use super::session::Session;
-use super::survey::{self, PlanRecord, SPEC};
+use super::survey::{self, PlanRecord};
 use super::verdict::Proof;
 use super::work::{Plan, Work, digest};
 use crate::backlog::{self, Backlog, Feature};
 use crate::config::rules::Rules;
 use crate::event::Stage;
 use crate::git::Change;
+use crate::layout::{AIDD, SPEC};
 use crate::workspace::scaffold;
 
 impl Session {
@@ -40,7 +41,7 @@ impl Session {
         // After the record, so that scaffolding left by a crash is never taken for the user's code.
         if plan == Plan::New && !self.desk.journal.state().tallies.contains_key(&Work::Plan(plan).key()) {
             let mut files = scaffold::copy(&self.options.home.config, "scaffolding", &dir, "")?;
-            files.extend(scaffold::copy(&self.options.home.config, "templates", &dir, ".aidd")?);
+            files.extend(scaffold::copy(&self.options.home.config, "templates", &dir, AIDD)?);
             self.commit_files("Add the scaffolding", &files, Vec::new()).await?;
         }
         Ok(())

@@ -14,6 +14,7 @@ use crate::backend::Ending;
 use crate::backlog;
 use crate::event::{Event, Mode, Outcome};
 use crate::git::Change;
+use crate::text::tail;
 
 /// The reviewer can read the rest in the tree.
 const LONGEST_DIFF: usize = 24_000;
@@ -108,7 +109,7 @@ impl Attempt {
 
 /// The last verdict in `reply`. One that the prompt holds too was only quoted, perhaps from the work under review.
 fn answer(reply: &str, prompt: &str) -> Option<Answer> {
-    let reply = crate::files::tail(reply, 16_000);
+    let reply = tail(reply, 16_000);
     reply.rmatch_indices('{').find_map(|(start, _)| {
         let mut values = serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Answer>();
         let answer = values.next()?.ok()?;

@@ -21,6 +21,7 @@ use crate::config::rules::Rules;
 use crate::event::{Event, Events, Summary};
 use crate::files;
 use crate::git::RefUpdate;
+use crate::layout::FEATURES;
 use crate::process::Cancel;
 use crate::prompt::templates::Templates;
 use crate::workspace::{Carry, Repository, Workspace};
@@ -168,7 +169,7 @@ async fn side_branch(session: &Session) -> Result<Option<String>, Error> {
     let Some(branch) = earlier.filter(is_other) else { return Ok(None) };
     let Some(tip) = git.find(&format!("refs/heads/{branch}")).await? else { return Ok(None) };
     // A squashed or rebased branch has been taken too, and its features' files show that.
-    let features = session.desk.project.in_repository(".aidd/features");
+    let features = session.desk.project.in_repository(FEATURES);
     let range = format!("{}...{}", head.commit.id, tip.id);
     let built = git
         .run(&[

@@ -12,6 +12,8 @@ use super::work::{Work, headline};
 use crate::backlog::{Feature, Status, TodoState, Todos};
 use crate::event::{Attention, Event};
 use crate::git::{Change, Oid, RefUpdate};
+use crate::layout::{NOTES, STRUCTURE};
+use crate::text::clip;
 use crate::workspace::Workspace;
 
 /// The most of a failure that is stored and shown to the next agent.
@@ -228,19 +230,14 @@ impl Piece {
     }
 }
 
-/// The start of a failure says what failed and its end says why, so it is the middle that is cut.
+/// As much of a failure as is stored.
 pub fn excerpt(failure: &str) -> String {
-    let failure = failure.trim();
-    if failure.len() <= LONGEST_FAILURE {
-        return failure.to_owned();
-    }
-    let (head, rest) = failure.split_at(failure.floor_char_boundary(LONGEST_FAILURE / 3));
-    format!("{head}\n[...]\n{}", crate::files::tail(rest, LONGEST_FAILURE * 2 / 3))
+    clip(failure.trim(), LONGEST_FAILURE).into_owned()
 }
 
 /// Lines that two agents have added to these are both kept.
 pub fn is_notes(path: &Path) -> bool {
-    path.ends_with(".aidd/notes.md") || path.ends_with(".aidd/project_structure.md")
+    path.ends_with(NOTES) || path.ends_with(STRUCTURE)
 }
 
 pub fn describe_conflicts(conflicts: &[(std::path::PathBuf, String)]) -> String {

@@ -10,9 +10,8 @@ use super::lock::Lock;
 use super::reopen::reopened;
 use crate::backlog::{self, Backlog, Feature, Status};
 use crate::git::{Change, Commit, Entry, Git, RefUpdate};
+use crate::layout::FEATURES;
 use crate::workspace::Repository;
-
-const FEATURES: &str = ".aidd/features";
 
 pub struct Stored {
     pub backlog: Backlog,

@@ -9,11 +9,8 @@ use super::work::{Plan, digest};
 use super::{Error, Options, Request};
 use crate::backlog::{self, Backlog, Todos};
 use crate::config::rules::Rules;
+use crate::layout::{PLAN_RECORD, TODOS};
 use crate::{files, gate};
-
-pub const SPEC: &str = ".aidd/app_spec.txt";
-pub const PLAN_RECORD: &str = ".aidd/plan.json";
-pub const TODOS: &str = ".aidd/todo.md";
 
 /// What aidd has planned from. A backlog that came from elsewhere has none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use super::tally::{Checked, Evidence, hundredths};
 use super::work::Work;
 use crate::event::Stage;
 use crate::gate::{self, Kind, Reach, Regression, Report, tamper};
+use crate::layout::{NOTES, TODOS};
 
 /// An earlier `verify` that is this quick is affordable after any attempt.
 const ALWAYS_AFFORDABLE: Duration = Duration::from_millis(250);
@@ -188,7 +189,7 @@ impl Attempt {
             }
             let has_turned = !before.state.is_green() && !before.is_unrunnable() && !after.has_no_tests_yet();
             // On an unchanged tree, it is something other than the work that has turned it.
-            let is_changed = self.piece.held.changes.iter().any(|change| !change.path.ends_with(".aidd/notes.md"));
+            let is_changed = self.piece.held.changes.iter().any(|change| !change.path.ends_with(NOTES));
             (case.proof.verified, is_claimed) = (has_turned && is_changed, is_claimed || has_turned);
             self.session.rota.ran(self.work().feature().unwrap_or_default(), &after);
             case.proof.evidence.verify = Some(checked(&before, &after));
@@ -198,8 +199,7 @@ impl Attempt {
                 return reject(format!("The verify that it added, {}", describe(&after)));
             }
         }
-        let is_planned =
-            |path: &std::path::Path| path.ends_with("feature.json") || path.ends_with(super::survey::TODOS);
+        let is_planned = |path: &std::path::Path| path.ends_with("feature.json") || path.ends_with(TODOS);
         let has_plans = self.piece.held.changes.iter().any(|change| is_planned(&change.path));
         match self.work() {
             _ if case.proof.verified => {}

@@ -1,11 +1,10 @@
 //! Restarts a long conversation from a summary. Nothing signed is kept, so every provider accepts the result.
 
-use std::borrow::Cow;
-
 use tokio_util::sync::CancellationToken;
 
 use super::{Conversation, Engine, Error};
 use crate::llm::{self, History, Message, Prompt};
+use crate::text::clip;
 
 /// Assumed for a model whose window is not known. A smaller one shows in an overflow error.
 const USUAL_WINDOW: u64 = 128_000;
@@ -104,13 +103,4 @@ fn record(messages: &[Message]) -> String {
         }
     }
     record
-}
-
-/// About `limit` bytes of `text`: a quarter from its start, and the rest from its end.
-fn clip(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit {
-        return text.into();
-    }
-    let head = &text[..text.floor_char_boundary(limit / 4)];
-    format!("{head}\n[...]\n{}", crate::files::tail(text, limit - limit / 4)).into()
 }

@@ -11,6 +11,7 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, failed};
+use crate::layout::CONVERSATIONS;
 use crate::llm::{CallResult, History, Message, Model, Prompt, Tool, Turn};
 
 const LONGEST_LINE: u64 = 256 << 20;
@@ -75,7 +76,7 @@ pub struct Listed {
 
 impl Store {
     pub fn of(project: &Path) -> Self {
-        Self::at(project.join(".aidd/iterations/conversations"))
+        Self::at(project.join(CONVERSATIONS))
     }
 
     pub fn at(folder: PathBuf) -> Self {

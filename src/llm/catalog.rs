@@ -120,5 +120,5 @@ fn client(server: Endpoint) -> Client {
 }
 
 fn is_printable(id: &str) -> bool {
-    (1..=LONGEST_ID).contains(&id.len()) && !id.contains(['\n', '\t']) && crate::plain::plain(id) == id
+    (1..=LONGEST_ID).contains(&id.len()) && !id.contains(['\n', '\t']) && crate::text::plain(id) == id
 }

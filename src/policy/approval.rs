@@ -5,6 +5,7 @@ use tokio::sync::oneshot;
 use super::Action;
 use super::rule::is_match;
 use super::shell::Script;
+use crate::layout::CONFIG;
 
 /// Commands that lose work or reach beyond the project.
 const DESTRUCTIVE: &str = "rm -*r*,rm -*R*,rm -*f*,rm * -*r*,rm * -*f*,find * -delete*,shred *,dd *of=*,mkfs*,sudo *,\
@@ -32,7 +33,7 @@ impl Mode {
         match action {
             Action::Look | Action::Read(_) => self != Self::Paranoid,
             // The project's settings hold its rules, so changing them is more than an edit.
-            Action::Write(path) if !path.ends_with(".aidd/config.toml") => {
+            Action::Write(path) if !path.ends_with(CONFIG) => {
                 matches!(self, Self::AcceptEdits | Self::AllowAll)
             }
             Action::Write(_) | Action::Run(_) | Action::Unknown => self == Self::AllowAll,

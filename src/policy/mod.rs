@@ -13,7 +13,9 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 pub use approval::{Answer, Mode, Question, Risk};
-use rule::{Paths, Scope, below_home, is_match};
+use rule::{Paths, Scope, is_match};
+
+use crate::files::below_home;
 pub use rule::{Rule, RuleError};
 pub use shell::Script;
 

@@ -4,7 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::process::sandbox::real_path;
+use crate::files::below_home;
+use crate::files::real_path;
 
 /// A misspelt deny rule would protect nothing, so only these names, and those of MCP tools, are accepted.
 const TOOLS: [&str; 12] = [
@@ -134,12 +135,6 @@ fn matcher(lines: impl IntoIterator<Item = String>) -> Result<Gitignore, String>
         builder.build()
     };
     build().map_err(|error| error.to_string())
-}
-
-/// The rest of a path that starts in the home directory.
-pub(super) fn below_home(path: &str) -> Option<&str> {
-    let rest = ["~", "$HOME", "${HOME}"].into_iter().find_map(|home| path.strip_prefix(home))?;
-    (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
 }
 
 /// `path` without its leading slash, `.` and `..`.

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use notify::{Config, EventKindMask, PathOp, RecommendedWatcher, Watcher};
 
 use super::tree::Process;
+use crate::layout::ITERATIONS;
 
 /// Linux counts CPU time in hundredths of a second.
 const TICK: Duration = Duration::from_millis(10);
@@ -86,7 +87,7 @@ impl FileWatch {
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = DirEntry> {
-    let counts = |entry: &DirEntry| entry.file_name() != ".git" && !entry.path().ends_with(".aidd/iterations");
+    let counts = |entry: &DirEntry| entry.file_name() != ".git" && !entry.path().ends_with(ITERATIONS);
     WalkBuilder::new(dir).hidden(false).require_git(false).filter_entry(counts).build().flatten()
 }
 

@@ -1,12 +1,14 @@
 //! Confines commands that a model wrote: a Landlock ruleset, and an environment without secrets.
 
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use tempfile::TempDir;
+
+use crate::files::real_path;
 
 /// What a confined command is kept from. It may read whatever is not hidden, and write to its workspace.
 #[derive(Clone, Debug, Default)]
@@ -132,29 +134,6 @@ impl Confinement {
             Guarded { unwritable: read_only.chain(hidden.clone()).collect(), hidden }
         })
     }
-}
-
-/// `path` made absolute with its links followed, even where the end of it does not exist yet. Like the kernel, it gives
-/// up after 40 links.
-pub fn real_path(path: &Path) -> PathBuf {
-    fn follow(mut real: PathBuf, path: &Path, links_left: &mut u8) -> PathBuf {
-        for part in path.components() {
-            match part {
-                Component::CurDir => {}
-                Component::ParentDir => _ = real.pop(),
-                part => {
-                    real.push(part);
-                    if let (1.., Ok(target)) = (*links_left, fs::read_link(&real)) {
-                        *links_left -= 1;
-                        real.pop();
-                        real = follow(real, &target, links_left);
-                    }
-                }
-            }
-        }
-        real
-    }
-    follow(PathBuf::new(), std::path::absolute(path).as_deref().unwrap_or(path), &mut 40)
 }
 
 fn is_below(path: &Path, folder: &Path) -> bool {

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::files::real_path;
 use crate::files::{self, Error};
 use crate::policy::Denied;
-use crate::process::sandbox::real_path;
 
 /// How the name of a file of instructions ends, as in `README.md` or `.cursorrules`.
 const ENDINGS: [&str; 3] = [".md", ".mdc", "rules"];

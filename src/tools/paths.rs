@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cap_std::fs::{Dir, MetadataExt, OpenOptions};
 
 use super::{Error, Toolbox, fail};
+use crate::files::real_path;
 use crate::files::{self, TEMP_PREFIX};
-use crate::process::sandbox::real_path;
 
 /// A path that the model may use. It is reached through the handle of its root folder, so that a link which a
 /// background process puts in the way after the check still cannot lead outside.

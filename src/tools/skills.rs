@@ -11,8 +11,8 @@ use super::{Call, Error, Output, fail};
 use crate::config::assets;
 use crate::event::Events;
 use crate::files;
+use crate::files::real_path;
 use crate::policy::Action;
-use crate::process::sandbox::real_path;
 use crate::prompt::project_files::ProjectFiles;
 
 const BUNDLED: &str = "prompts/skills/large-output/SKILL.md";

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::plain::plain;
+use crate::text::plain;
 
 /// One line for each row. The first `left` columns are flush left, and the others flush right.
 pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>, left: usize) -> String {

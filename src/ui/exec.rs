@@ -9,7 +9,7 @@ use super::render::{Detail, render};
 use super::scrub::Holdback;
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Record};
-use crate::plain::plain;
+use crate::text::plain;
 
 #[derive(Clone)]
 pub struct View(Arc<Mutex<Printer>>);

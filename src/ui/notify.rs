@@ -90,7 +90,7 @@ impl Notifier {
         self.worker.abort();
         // The event stream has had its last line.
         if let Err(warning) = self.hook.run(Event::RunEnded(summary)).await {
-            let _ = writeln!(std::io::stderr(), "warning: {}", crate::plain::plain(&self.hook.secrets.mask(&warning)));
+            let _ = writeln!(std::io::stderr(), "warning: {}", crate::text::plain(&self.hook.secrets.mask(&warning)));
         }
     }
 }

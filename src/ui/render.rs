@@ -7,8 +7,8 @@ use chrono::Local;
 use indicatif::HumanCount;
 use serde_json::Value;
 
-use super::words::counted;
 use crate::event::{Attention, CheckState, Event, Level, Outcome, Record, Stage, Summary, Usage};
+use crate::text::counted;
 
 /// The longest line of a shortened text, in bytes.
 const WIDTH: usize = 200;

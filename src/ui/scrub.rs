@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::config::secrets::Secrets;
 use crate::event::{Attention, Event, Summary};
-use crate::plain::plain;
+use crate::text::plain;
 
 /// Makes every text in the event safe to show: plain, and masked.
 pub fn scrub(event: &mut Event, secrets: &Secrets) {

@@ -1,11 +1,11 @@
 //! Texts and figures as every format shows them.
 
 use chrono::{DateTime, Local, Utc};
-use indicatif::HumanCount;
 
 use crate::backlog::Status;
 use crate::event::{Basis, Cost};
-use crate::plain::plain;
+use crate::text::cut;
+use crate::text::plain;
 
 const LONGEST: usize = 2000;
 
@@ -20,14 +20,6 @@ pub fn clean(text: &str) -> String {
 /// [`clean`], on one line.
 pub fn line(text: &str) -> String {
     clean(text).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// At most `limit` characters.
-pub fn cut(text: &str, limit: usize) -> String {
-    match text.char_indices().nth(limit) {
-        Some(_) => text.chars().take(limit - 1).chain(['…']).collect(),
-        None => text.to_owned(),
-    }
 }
 
 /// Short enough for a column. `~` marks an estimate and `≥` a lower bound; an unknown cost is never shown as free.
@@ -54,8 +46,4 @@ pub fn status(status: Status) -> &'static str {
         Status::WaitingApproval => "to approve",
         Status::Blocked => "blocked",
     }
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count as u64), if count == 1 { "" } else { "s" })
 }

@@ -7,7 +7,7 @@ use super::excludes::looks_secret;
 use super::{Error, Workspace};
 use crate::config::rules::Globs;
 use crate::files;
-use crate::process::sandbox::real_path;
+use crate::files::real_path;
 
 #[derive(Default)]
 pub struct Carry {

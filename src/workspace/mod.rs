@@ -20,6 +20,7 @@ pub use repository::Repository;
 
 use crate::files;
 use crate::git::{self, Git, Oid};
+use crate::layout::AIDD;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -93,6 +94,6 @@ impl Workspace {
 
     /// Whether a path of the repository lies in the project's `.aidd/`.
     pub fn is_metadata(&self, path: &Path) -> bool {
-        self.local(path).is_some_and(|local| local.starts_with(".aidd"))
+        self.local(path).is_some_and(|local| local.starts_with(AIDD))
     }
 }

@@ -7,6 +7,7 @@ use super::excludes::{OUTPUT, SECRETS, USUAL_OUTPUT};
 use super::{Error, Workspace};
 use crate::files;
 use crate::git::{self, ConfigGuard, Git, RefUpdate};
+use crate::layout::{AIDD, FEATURES};
 
 const IDENTITY: &str = "aidd-id";
 
@@ -53,7 +54,7 @@ impl Repository {
 
     /// Whether a repository tracks `project`. It fails on a project that aidd cannot guard.
     pub async fn exists(project: &Path) -> Result<bool, Error> {
-        let metadata = project.join(".aidd");
+        let metadata = project.join(AIDD);
         if metadata.is_symlink() || metadata.join(".git").exists() {
             return Err(Error::Unguardable(metadata));
         }
@@ -131,6 +132,6 @@ impl Workspace {
     pub async fn ignores_metadata(&self) -> Result<bool, Error> {
         let git = self.git.at(&self.dir);
         Ok(git.ask(&["check-ignore", "-q", "--no-index", ".aidd/features/any/feature.json"]).await?.is_some()
-            && git.run(&["ls-files", "-z", ".aidd/features"]).await?.is_empty())
+            && git.run(&["ls-files", "-z", FEATURES]).await?.is_empty())
     }
 }

@@ -15,6 +15,7 @@ use walkdir::WalkDir;
 
 use crate::event::Events;
 use crate::files::{self, failed};
+use crate::layout::AIDD;
 
 /// The most files and folders that one source may hold.
 const MAX_ENTRIES: usize = 50_000;
@@ -252,7 +253,7 @@ fn listed_path(line: &str) -> Option<&str> {
 
 /// A source's name in a project. `None` for those that would overwrite the project's history or backlog.
 fn name_of(source: &Path) -> Option<&Path> {
-    let name = source.file_name().filter(|name| ![".git", ".aidd"].iter().any(|own| name.eq_ignore_ascii_case(own)));
+    let name = source.file_name().filter(|name| ![".git", AIDD].iter().any(|own| name.eq_ignore_ascii_case(own)));
     name.map(Path::new)
 }
 

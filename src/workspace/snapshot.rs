@@ -15,6 +15,7 @@ use super::excludes::{LITTER, OUTPUT, is_manifest, looks_secret};
 use super::{Error, Workspace};
 use crate::files;
 use crate::git::{self, Change, Entry, Oid};
+use crate::layout::AIDD;
 
 /// A larger untracked file is left out: it would bloat the repository, and forges refuse it.
 const LARGEST_NEW_FILE: u64 = 100 << 20;
@@ -139,7 +140,7 @@ impl Workspace {
 
     /// Removes the files that aidd was writing when it was killed.
     pub async fn remove_half_written(&self) -> Result<(), Error> {
-        let metadata = walkdir::WalkDir::new(self.dir.join(".aidd")).into_iter().flatten().map(|it| it.into_path());
+        let metadata = walkdir::WalkDir::new(self.dir.join(AIDD)).into_iter().flatten().map(|it| it.into_path());
         let paths = self.ignored().await?.into_iter().map(|path| self.root.join(path)).chain(metadata);
         let is_ours =
             |path: &PathBuf| path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(files::TEMP_PREFIX));
@@ -155,7 +156,7 @@ impl Workspace {
     /// `git ls-files` on the mirror. Rules on the command line outrank every ignore file, and the last match wins.
     async fn list(&self, flags: &[&str]) -> Result<Vec<u8>, Error> {
         let mut own = String::from("/");
-        for character in self.in_repository(".aidd").to_string_lossy().chars() {
+        for character in self.in_repository(AIDD).to_string_lossy().chars() {
             own.extend(r"\*?[".contains(character).then_some('\\').into_iter().chain([character]));
         }
         let (first, last) =

@@ -8,7 +8,7 @@ use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, tcgetattr, 
 
 use crate::cli::{Error, exit};
 use crate::files;
-use crate::plain::plain;
+use crate::text::plain;
 
 const LONGEST_ANSWER: u64 = 8192;
 const PATIENCE: Duration = Duration::from_mins(1);

@@ -21,7 +21,7 @@ use crate::config::{self, Home, Layer, credentials};
 use crate::driver;
 use crate::event::{Events, Usage};
 use crate::llm::{self, Client, History, Message, Model, Prices, Progress};
-use crate::plain::plain;
+use crate::text::plain;
 
 #[derive(clap::Subcommand)]
 pub enum Auth {

@@ -124,7 +124,7 @@ impl Chat {
 
         if let Some(id) = saved {
             let used = if usage.tokens.total() > 0 { format!("{}\n", render::usage(&usage)) } else { String::new() };
-            let _ = writeln!(io::stderr(), "\n{used}Go on with: aidd chat --resume {}", crate::plain::plain(&id));
+            let _ = writeln!(io::stderr(), "\n{used}Go on with: aidd chat --resume {}", crate::text::plain(&id));
         }
         // A person has seen what failed, but a script needs to be told.
         let failure = failure.filter(|_| !is_typed).map_or(exit::OK, |error| exit_code(&error));

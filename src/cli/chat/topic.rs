@@ -7,10 +7,10 @@ use serde_json::json;
 use crate::backlog::{Backlog, Status};
 use crate::cli::Error;
 use crate::driver::tally::Tally;
-use crate::files;
+use crate::files::real_path;
 use crate::git::Git;
-use crate::process::sandbox::real_path;
 use crate::prompt::templates::Templates;
+use crate::text::tail;
 
 /// Of each part of a feature's record, in bytes.
 const LONGEST_PART: usize = 8000;
@@ -69,7 +69,7 @@ pub async fn feature(templates: &Templates, project: &Path, id: &str) -> Result<
     let mut brief = format!("Feature {} ({}): {}", feature.id, feature.status.name(), feature.title);
     for (name, text) in parts.iter().filter_map(|(name, text)| Some((name, text.as_ref()?.trim()))) {
         let gap = if text.contains('\n') { "\n  " } else { " " };
-        let text = files::tail(text, LONGEST_PART).replace('\n', "\n  ");
+        let text = tail(text, LONGEST_PART).replace('\n', "\n  ");
         brief.extend((!text.is_empty()).then(|| format!("\n{name}:{gap}{text}")));
     }
     let values = json!({

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::config::secrets::Secrets;
-use crate::plain::plain;
+use crate::text::plain;
 use crate::ui::defuse;
 
 /// In the order in which they are printed.

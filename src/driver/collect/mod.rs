@@ -19,6 +19,7 @@ use crate::config::rules::Globs;
 use crate::event::Events;
 use crate::files;
 use crate::git::{Change, Entry, Oid};
+use crate::layout::{AIDD, TODOS};
 use crate::workspace::{self, Workspace};
 
 /// Up to when changes are the agent's.
@@ -110,7 +111,7 @@ impl Collector<'_> {
                     Ruling::Undo
                 }
                 Some(local) if last_commit.is_some() && self.is_shared(local) => continue,
-                Some(local) if local.starts_with(".aidd") => metadata::rule(workspace, &running.work, &change, wiped)?,
+                Some(local) if local.starts_with(AIDD) => metadata::rule(workspace, &running.work, &change, wiped)?,
                 Some(_) => match last_commit.filter(|_| !session.desk.isolated) {
                     Some(committed) => self.keep_users_edits(&change, committed.as_ref()).await?,
                     None => Ruling::Keep,
@@ -176,9 +177,8 @@ impl Collector<'_> {
         let is_own_feature = self.running.feature.as_ref().is_some_and(|(path, _)| local == Some(path));
         // A changed .gitignore can bring to light files that were there all along.
         let is_old = rules_changed && change.from.is_none() && !files::changed_after(&file, self.running.started);
-        let adds_work = local.is_some_and(|local| {
-            local == Path::new(super::survey::TODOS) || change.from.is_none() && backlog::is_feature_file(local)
-        });
+        let adds_work = local
+            .is_some_and(|local| local == Path::new(TODOS) || change.from.is_none() && backlog::is_feature_file(local));
         let may_be_users = self.cutoff == Cutoff::Unknown && self.running.work.feature().is_some() && adds_work;
         !(is_own_feature || is_old || may_be_users && change.to.is_some() || self.cutoff.precedes(&file))
     }

@@ -17,6 +17,7 @@ use crate::backlog::{self, Backlog, Feature};
 use crate::event::Events;
 use crate::files;
 use crate::git::{Change, Entry, Oid, RefUpdate};
+use crate::layout::AIDD;
 use crate::workspace::{Head, Repository, Workspace};
 
 pub const SIDE_WORKTREE: &str = "landing";
@@ -252,7 +253,7 @@ impl Desk {
         let changed: Vec<_> = put.chain(transaction.writes.iter().map(|(path, _)| &**path)).collect();
         if self.ignores_metadata && self.side.borrow().is_some() {
             // No commit will bring these to the user's tree.
-            for path in changed.iter().filter(|path| path.starts_with(".aidd") && workspace.dir.join(path).exists()) {
+            for path in changed.iter().filter(|path| path.starts_with(AIDD) && workspace.dir.join(path).exists()) {
                 files::copy(&workspace.dir.join(path), &self.project.dir.join(path))?;
             }
         }

@@ -94,7 +94,7 @@ impl Go {
             }
             _ => {}
         }
-        self.output = crate::plain::plain(json.output.trim_end()).into_owned();
+        self.output = crate::text::plain(json.output.trim_end()).into_owned();
         if self.output.starts_with("panic: ") {
             results.reached(Reach::Partial);
         }

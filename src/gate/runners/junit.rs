@@ -40,7 +40,7 @@ pub fn read(path: &Path, results: &mut Results) -> Result<(), Error> {
     if !cases.is_empty() {
         results.tests.clear();
         results.counts.clear();
-        cases.iter().for_each(|(name, state)| results.add(&crate::plain::plain(name), *state));
+        cases.iter().for_each(|(name, state)| results.add(&crate::text::plain(name), *state));
     }
     Ok(())
 }

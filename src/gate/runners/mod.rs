@@ -17,7 +17,7 @@ use std::path::Path;
 use super::excerpt::Excerpt;
 use super::report::{Reach, Report, Tally, TestState};
 use crate::event::CheckState;
-use crate::plain::plain;
+use crate::text::plain;
 use results::Results;
 
 /// The rest of a longer line is dropped.

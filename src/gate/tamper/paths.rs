@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::layout::AIDD;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// Source code of tests.
@@ -46,7 +48,7 @@ pub fn role(path: &Path) -> Option<Role> {
     let original = path.file_name()?.to_string_lossy();
     let name = original.to_lowercase();
     let folders = || path.parent().into_iter().flatten().filter_map(|folder| folder.to_str());
-    if folders().any(|folder| folder == ".aidd" || folder == "node_modules") {
+    if folders().any(|folder| folder == AIDD || folder == "node_modules") {
         return None;
     }
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);

@@ -21,6 +21,7 @@ use crate::files;
 use crate::llm::http;
 use crate::policy::Action;
 use crate::process::Child;
+use crate::text::tail;
 use crate::tools::shell::GRACE;
 use crate::tools::{Toolbox, lock};
 
@@ -116,7 +117,7 @@ async fn spawn(
         while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
             let mut printed = lock(&printed);
             printed.push_str(&String::from_utf8_lossy(&buffer[..length]));
-            *printed = files::tail(&printed, KEPT_STDERR_BYTES).to_owned();
+            *printed = tail(&printed, KEPT_STDERR_BYTES).to_owned();
         }
     });
     let transport = AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);

@@ -18,9 +18,9 @@ use sha2::{Digest, Sha256};
 use super::{Call, Error, Image, Output, Toolbox, fail, lock};
 use crate::config::tools::McpServer;
 use crate::event::Events;
+use crate::files::real_path;
 use crate::llm;
 use crate::policy::Action;
-use crate::process::sandbox::real_path;
 use connect::Connection;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);

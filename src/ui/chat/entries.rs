@@ -8,8 +8,8 @@ use super::line::{Line, lines, span};
 use super::theme::{ACCENT, BAD, CODE, GOOD, PLAIN, QUIET, WARNING};
 use crate::event::{Event, Level, Record};
 use crate::policy::{Answer, Question, Risk};
+use crate::text::counted;
 use crate::ui::render::{Detail, duration, render};
-use crate::ui::words::counted;
 
 /// A call that has not returned.
 struct Running {

@@ -13,8 +13,8 @@ use super::{Offer, Status};
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Level, Record};
 use crate::llm::{Call, CallResult, History, Message};
-use crate::plain::plain;
 use crate::policy::Question;
+use crate::text::plain;
 use crate::ui::scrub::{Holdback, scrub};
 
 /// How many messages a websocket client may fall behind.

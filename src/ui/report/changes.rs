@@ -7,6 +7,7 @@ use std::time::Duration;
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
+use crate::layout::{FEATURES, TODOS};
 use crate::ui::run_log::RunLogs;
 
 /// Changes come in bursts, and a view is drawn once for each.
@@ -28,10 +29,7 @@ impl Changes {
     /// Of the backlog and the runs.
     pub fn of_project(project: &Path, state: &Path) -> notify::Result<Self> {
         let logs = RunLogs::of(state);
-        Self::new(
-            vec![logs.folder().to_owned(), project.join(".aidd/features"), project.join(".aidd/todo.md")],
-            Some(logs),
-        )
+        Self::new(vec![logs.folder().to_owned(), project.join(FEATURES), project.join(TODOS)], Some(logs))
     }
 
     pub fn of_transcripts(iterations: &Path) -> notify::Result<Self> {

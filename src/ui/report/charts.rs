@@ -8,8 +8,9 @@ use super::Report;
 use super::features::{Entry, Group};
 use super::run::{Run, State};
 use crate::event::Mode;
+use crate::text::{counted, cut};
 use crate::ui::render::duration;
-use crate::ui::words::{counted, cut, money};
+use crate::ui::words::money;
 
 const BARS: usize = 7;
 /// The steps across a burn-up chart. Changes closer together are drawn as one.

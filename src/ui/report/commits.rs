@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::features::Entry;
 use crate::driver::Error;
 use crate::git::{self, Git, Oid};
-use crate::plain::plain;
+use crate::text::plain;
 
 /// The project's own files, without aidd's bookkeeping.
 const CODE: [&str; 3] = ["--", ".", ":(exclude).aidd"];

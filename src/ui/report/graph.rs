@@ -9,7 +9,8 @@ use minijinja::HtmlEscape;
 use super::charts::Chart;
 use super::features::Entry;
 use crate::backlog::Status;
-use crate::ui::words::{cut, status};
+use crate::text::cut;
+use crate::ui::words::status;
 
 const MOST_NAMED: usize = 30;
 /// On a map, more lines than this would be a grey wash.

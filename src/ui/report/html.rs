@@ -31,7 +31,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     let mut templates = Environment::new();
     templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().unwrap_or_default());
     templates.add_filter("duration", duration);
-    templates.add_filter("counted", words::counted);
+    templates.add_filter("counted", crate::text::counted);
     templates.add_filter("money", |cost: Serde<Cost>| words::money(cost.0));
     templates.add_filter("tokens", |tokens: Serde<Tokens>| HumanCount(tokens.0.total()).to_string());
     templates.add_filter("moment", |time: Serde<DateTime<Utc>>| words::moment(time.0));

@@ -5,8 +5,9 @@ use super::features::{Entry, Group};
 use super::needs::Need;
 use super::run::{Iteration, State};
 use crate::backlog::Status;
+use crate::text::{counted, cut};
 use crate::ui::render::duration;
-use crate::ui::words::{counted, cut, line, moment, money, status};
+use crate::ui::words::{line, moment, money, status};
 
 /// GitHub takes 65,536 characters. The rest is for whoever adds to the body.
 const LIMIT: usize = 60_000;

@@ -3,8 +3,9 @@
 use chrono::Local;
 
 use super::Report;
+use crate::text::counted;
 use crate::ui::render::duration;
-use crate::ui::words::{counted, line};
+use crate::ui::words::line;
 
 const RECENT: usize = 3;
 

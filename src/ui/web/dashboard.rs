@@ -21,7 +21,8 @@ use tokio::sync::{Mutex, watch};
 
 use super::Page;
 use crate::driver::control::Message;
-use crate::plain::plain;
+use crate::layout::ITERATIONS;
+use crate::text::plain;
 use crate::ui::report::html::{self, Window};
 use crate::ui::report::{self, Changes, Reader};
 use crate::{driver, ui};
@@ -44,7 +45,7 @@ type Shared = State<Arc<Dashboard>>;
 
 /// `state` is the project's private folder.
 pub fn page(project: &Path, state: &Path) -> notify::Result<Page> {
-    let iterations = project.join(".aidd/iterations");
+    let iterations = project.join(ITERATIONS);
     let dashboard = Dashboard {
         reader: Mutex::new(Reader::new(project, state, None)),
         steps: broadcast(Changes::of_project(project, state)?),

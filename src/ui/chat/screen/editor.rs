@@ -5,7 +5,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 
-use crate::plain::plain;
+use crate::text::plain;
 use crate::ui::chat::line::{lines, span};
 use crate::ui::chat::theme::{ACCENT, PLAIN};
 

@@ -6,7 +6,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::plain::plain;
+use crate::text::plain;
 use crate::ui::chat::line::{Line, span};
 use crate::ui::chat::theme::{ACCENT, CODE, NAME, PLAIN, QUIET};
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::path::{Component, Path, PathBuf};
 
-pub(super) const HOME: &str = ".aidd";
-pub(super) const FEATURES: &str = ".aidd/features";
+use crate::layout::{AIDD, FEATURES};
+
 /// Automaker's features.
 pub(super) const BOARD: &str = ".automaker/features";
 pub(super) const OLD_HOMES: [&str; 3] = [".automaker", ".autoo", ".autok"];
@@ -15,7 +15,7 @@ const MAX_ID_BYTES: usize = 200;
 
 /// The stored spec, relative to the project.
 pub fn spec_path(project: &Path) -> Option<PathBuf> {
-    let stored = [HOME].into_iter().chain(OLD_HOMES).flat_map(|home| SPEC_NAMES.map(|name| Path::new(home).join(name)));
+    let stored = [AIDD].into_iter().chain(OLD_HOMES).flat_map(|home| SPEC_NAMES.map(|name| Path::new(home).join(name)));
     stored.chain([SPEC_NAMES[0].into()]).find(|path| project.join(path).is_file())
 }
 

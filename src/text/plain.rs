@@ -14,6 +14,11 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     text.split('\n').map(last_drawing).collect::<Vec<_>>().join("\n").into()
 }
 
+/// [`plain`], with one space for each run of white space.
+pub fn one_line(text: &str) -> String {
+    Vec::from_iter(plain(text).split_whitespace()).join(" ")
+}
+
 fn last_drawing(line: &str) -> String {
     let line = REWINDS.iter().fold(line.to_owned(), |line, rewind| line.replace(rewind, "\r"));
     line.rsplit('\r').map(printed).find(|drawing| !drawing.trim().is_empty()).unwrap_or_default()
