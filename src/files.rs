@@ -6,6 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use sha2::{Digest, Sha256};
+
 /// The largest feature, todo, config or prompt file that aidd reads.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 
@@ -170,6 +172,15 @@ pub fn repository_top(path: &Path) -> Option<&Path> {
 pub fn below_home(path: &str) -> Option<&str> {
     let rest = ["~", "$HOME", "${HOME}"].into_iter().find_map(|home| path.strip_prefix(home))?;
     (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
+}
+
+/// The first half of a file's SHA-256, in hexadecimal.
+pub fn digest(path: &Path) -> io::Result<String> {
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), [0; 32 << 10]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+    }
+    Ok(hex::encode(&hasher.finalize()[..16]))
 }
 
 /// Differs whenever a file has been written or replaced. `None` if it is missing.

@@ -8,6 +8,7 @@ use super::document::Document;
 use super::status::{DEFAULT_PRIORITY, parse_priority};
 use super::{Problem, Status, places};
 use crate::files;
+use crate::text::{cut, headline};
 
 const TITLE_CHARS: usize = 100;
 
@@ -37,7 +38,7 @@ impl Feature {
         let document = Document::parse(text).map_err(|error| Problem::json(path, &error))?;
         let feature = Self::new(path.to_owned(), document);
         if !places::is_safe_id(&feature.id) {
-            let id: String = feature.id.chars().take(TITLE_CHARS).collect();
+            let id = cut(&feature.id, TITLE_CHARS);
             let message = format!("the id {id:?} cannot name a folder and a branch; use letters, digits, - and _");
             return Err(Problem::fatal(path, message));
         }
@@ -240,18 +241,9 @@ pub(super) fn texts(value: &Value) -> Vec<String> {
     }
 }
 
-/// The first line that says something, without a heading's marks or escape codes.
+/// The first line that says something, without a heading's marks.
 fn short_line(text: &str) -> String {
-    let mut lines = text.lines().map(|line| line.trim().trim_start_matches("# ").trim_start_matches("## "));
-    let line = lines.find(|line| !line.is_empty()).unwrap_or_default();
-    let visible = anstream::adapter::strip_str(line).flat_map(str::chars);
-    let mut characters = visible.map(|c| if c.is_control() { ' ' } else { c });
-    let mut short: String = characters.by_ref().take(TITLE_CHARS).collect();
-    if characters.next().is_some() {
-        short.pop();
-        short.push('…');
-    }
-    short
+    headline(text.trim_start().trim_start_matches("# ").trim_start_matches("## "), TITLE_CHARS)
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
 use super::places::{BOARD, OLD_HOMES};
 use super::{Error, Feature, Problem, folder, list};
@@ -90,7 +89,7 @@ pub(super) fn fingerprint(project: &Path, original: &Path) -> String {
 }
 
 pub(super) fn digest(text: &str) -> String {
-    Sha256::digest(text)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::text::digest(text, 12)
 }
 
 /// Reads one of aidd's own records. A missing one is empty.

@@ -17,7 +17,7 @@ use crate::layout::{AIDD, IMPORTED};
 const ROOT_NAMES: [&str; 4] = [TODO, "todos.md", "todo-list.md", "tasks.md"];
 /// Nested lines stop being added to an item's details at this size.
 const DETAILS_BYTES: usize = 8 << 10;
-const MAX_BYTES: usize = 2 << 20;
+const MAX_BYTES: u64 = 2 << 20;
 const MEDIUM: i64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -110,12 +110,11 @@ impl Todos {
 }
 
 fn read(file: &Path) -> Result<Vec<u8>, files::Error> {
-    let bytes = files::read(file)?.unwrap_or_default();
-    if bytes.len() > MAX_BYTES {
+    if file.metadata().is_ok_and(|found| found.len() > MAX_BYTES) {
         let why = format!("it is larger than {} MiB; remove the finished items", MAX_BYTES >> 20);
         return Err(files::failed("read", file)(std::io::Error::other(why)));
     }
-    Ok(bytes)
+    Ok(files::read(file)?.unwrap_or_default())
 }
 
 /// A heading, or a block whose boxes are only examples: fenced code or a comment.

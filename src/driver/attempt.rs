@@ -1,5 +1,6 @@
 //! One iteration: get ready, run the agent, have its work judged, and act on the verdict.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -183,7 +184,7 @@ impl Attempt {
         let todos = matches!(self.work(), Work::Todo(_)).then(|| Todos::load(&self.workspace().dir)).transpose()?;
         let list = todos.as_ref().and_then(|todos| todos.path.as_ref());
         self.piece.held.todo_file = list.map(|path| self.workspace().in_repository(path));
-        let earlier = self.piece.held.changes.clone();
+        let earlier = HashSet::<Change>::from_iter(self.piece.held.changes.clone());
         self.piece.tally.iterations += 1;
         session.summary.borrow_mut().iterations += 1;
         session.starting.borrow_mut().remove(&self.work().key());
@@ -298,7 +299,7 @@ pub fn is_fatal(ending: &Ending) -> bool {
 pub fn explain(ending: &Ending) -> String {
     match ending {
         Ending::Replied(_) => "The agent finished.".to_owned(),
-        Ending::Failed(failure) => format!("The agent failed: {failure}"),
+        Ending::Failed(failure) => format!("The agent failed: {}.", failure.to_string().trim_end_matches('.')),
         Ending::TimedOut => "The agent timed out (--timeout).".to_owned(),
         Ending::Idle => "The agent was idle for too long (--idle-timeout).".to_owned(),
         Ending::Cancelled => "The agent was stopped.".to_owned(),

@@ -12,6 +12,7 @@ use crate::config::assets;
 use crate::event::{Attention, Outcome};
 use crate::git::{Change, Oid};
 use crate::layout::AIDD;
+use crate::text::{counted, first_few};
 
 const PROMPTS: &str = "prompts/audits/";
 
@@ -54,8 +55,8 @@ impl Attempt {
     pub async fn judge_findings(&mut self) -> Result<Verdict, Error> {
         let job = self.job.clone();
         let (workspace, backlog) = (&job.workspace, Backlog::load(&job.workspace.dir));
-        let is_new =
-            |it: &&Feature| self.piece.held.changes.iter().any(|new| workspace.local(&new.path) == Some(&it.path));
+        let written = Change::paths(&self.piece.held.changes);
+        let is_new = |it: &&Feature| written.contains(&*workspace.in_repository(&it.path));
         let (findings, known): (Vec<_>, Vec<_>) = backlog.features().iter().partition(is_new);
         let mut owners: HashMap<_, _> = known.iter().flat_map(|it| marks(it).map(|mark| (mark, &it.id))).collect();
         let mut repeated = Vec::new();
@@ -85,7 +86,8 @@ impl Attempt {
         if ids.is_empty() {
             return self.end(Outcome::Planned, "It found nothing new.", None);
         }
-        let reason = format!("filed {} finding(s) for the next run: {}", ids.len(), ids.join(", "));
+        let reason =
+            format!("filed {} for the next run: {}", counted(ids.len(), "finding"), first_few(ids.iter(), 20, ", "));
         self.end(Outcome::Planned, &format!("It {reason}"), Some(commit));
         self.session.summary.borrow_mut().attention.push(Attention { subject: self.piece.subject(), reason });
     }

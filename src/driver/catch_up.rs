@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::Error;
+use super::branches::retire;
 use super::push::{PAUSE, branch_of, cause, spare_folder};
-use super::session::Session;
-use super::shelf::{is_notes, retire};
+use super::session::{Session, some_of};
+use super::shelf::is_notes;
 use crate::git::{Change, Commit, Git, Oid, RefUpdate, Remote};
 
 /// How many of the base's commits are looked at, for the one that squashed the branch.
@@ -111,7 +112,7 @@ async fn merge(
     message: &str,
 ) -> Result<Result<Commit, String>, Error> {
     let (project, git) = (&session.desk.project, &session.desk.repository.git);
-    let Some(fork) = git.ask(&["merge-base", tip.id.as_str(), other.id.as_str()]).await?.map(|id| Oid::new(&id)) else {
+    let Some(fork) = git.fork_point(&tip.id, &other.id).await? else {
         return Ok(Err("they share no history".to_owned()));
     };
     if fork == other.id || fork == tip.id {
@@ -122,8 +123,8 @@ async fn merge(
     if !was_squashed(git, &built, &fork, &other.id).await? {
         let rebased = git.rebase(&built, &other.tree, is_notes).await?;
         if !rebased.conflicts.is_empty() {
-            let paths: Vec<_> = rebased.conflicts.iter().take(5).map(|(path, _)| path.display().to_string()).collect();
-            return Ok(Err(format!("they conflict in {}", paths.join(", "))));
+            let paths = some_of(rebased.conflicts.iter().map(|(path, _)| path));
+            return Ok(Err(format!("they conflict in {paths}")));
         }
         tree = project.git.tree_with(&tree, &rebased.changes)?;
     }

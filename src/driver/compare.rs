@@ -1,12 +1,14 @@
 //! Runs commands on other versions of an attempt's tree: as it last landed, or with its old tests.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use super::Error;
 use super::attempt::Attempt;
+use super::branches::keep_tree;
 use super::job::timeout_after;
 use super::journal::Transaction;
-use super::shelf::keepsake;
+use super::session::some_of;
 use crate::event::Stage;
 use crate::gate::Report;
 use crate::gate::tamper::{self, Old};
@@ -80,47 +82,54 @@ impl Attempt {
             if !is_script && !tamper::concerns(local) {
                 continue;
             }
-            let before = workspace.git.content(change.from.as_ref())?;
-            let after = change.to.as_ref().and_then(|_| std::fs::read(workspace.root.join(&change.path)).ok());
-            let to = match tamper::old_version(local, before.as_deref(), after.as_deref()) {
-                None => continue,
-                Some(Old::Absent) => None,
-                Some(Old::Content(bytes)) => {
-                    let oid = workspace.git.store(&bytes, None).await?;
-                    Some(change.from.as_ref().map_or(Entry::file(oid.clone()), |entry| entry.with_content(oid)))
-                }
+            let to = if workspace.git.any_is_large(change.from.iter().chain(&change.to))? {
+                change.from.clone().or_else(|| change.to.clone())
+            } else {
+                self.old_version(local, change)?
             };
-            old.push(Change { path: change.path.clone(), from: change.to.clone(), to });
+            old.extend((to != change.to).then(|| Change { path: change.path.clone(), from: change.to.clone(), to }));
         }
         Ok(old)
+    }
+
+    /// What stands at a changed path while the old tests are run.
+    fn old_version(&self, local: &Path, change: &Change) -> Result<Option<Entry>, Error> {
+        let workspace = self.workspace();
+        let before = workspace.git.content(change.from.as_ref())?;
+        let after = change.to.as_ref().and_then(|_| std::fs::read(workspace.root.join(&change.path)).ok());
+        Ok(match tamper::old_version(local, before.as_deref(), after.as_deref()) {
+            None => change.to.clone(),
+            Some(Old::Absent) => None,
+            Some(Old::Content(bytes)) if Some(&bytes) == before.as_ref() => change.from.clone(),
+            Some(Old::Content(bytes)) => {
+                let oid = workspace.git.store(&bytes)?;
+                Some(change.from.as_ref().map_or(Entry::file(oid.clone()), |entry| entry.with_content(oid)))
+            }
+        })
     }
 
     /// Deals with what the checks have written. Most of it is left where it is, and out of the commit.
     pub async fn absorb_side_effects(&mut self) -> Result<(), Error> {
         let workspace = self.job.workspace.clone();
         let earlier = std::mem::replace(&mut self.snapshot, workspace.snapshot().await?);
-        let (mut adopted, mut undone) = (Vec::new(), Vec::new());
+        let (work, mut adopted, mut undone) = (Change::paths(&self.piece.held.changes), Vec::new(), Vec::new());
         for change in workspace.git.diff(&earlier, &self.snapshot)? {
             let local = workspace.local(&change.path);
-            let is_work = self.piece.held.changes.iter().any(|known| known.path == change.path);
+            let is_work = work.contains(&*change.path);
             let is_guarded =
                 workspace.is_metadata(&change.path) || local.is_some_and(|it| self.rules.protect.matches(it, false));
             if is_guarded || is_work && change.to.is_none() {
                 undone.push(change);
             } else if is_work || self.is_new_lockfile(&change) {
-                if is_work {
-                    self.session.flag(&self.events, change.path.display(), "it changed while the checks were running");
-                }
                 adopted.push(change);
             }
         }
+        let altered = Vec::from_iter(adopted.iter().map(|change| &*change.path).filter(|path| work.contains(path)));
+        self.session.flag_paths(&self.events, &altered, "it changed while the checks were running");
         if !undone.is_empty() {
-            let commit = workspace.git.commit(self.snapshot.clone(), &[], "The tree after the checks\n").await?;
-            let saved = keepsake(&commit.id);
-            let paths = super::collect::list(&undone);
-            self.events
-                .warn(format!("Undid changes made to {paths} during the checks; they are kept on {}.", saved.name));
-            workspace.git.update_refs(&[saved]).await?;
+            let saved = keep_tree(&workspace, &self.snapshot, &[], "The tree after the checks").await?;
+            let paths = some_of(undone.iter().map(|change| &change.path));
+            self.events.warn(format!("Undid changes made to {paths} during the checks; they are kept on {saved}."));
             workspace.put(&Change::all_reversed(&undone)).await?;
         }
         self.piece.held.changes = Change::combine(std::mem::take(&mut self.piece.held.changes), adopted);

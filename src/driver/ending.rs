@@ -8,6 +8,7 @@ use super::{End, Error, Request};
 use crate::backlog::{Feature, Status, Todos};
 use crate::event::{Attention, Summary};
 use crate::layout::TODOS;
+use crate::text::counted;
 
 /// How the run ends. `None` if the sweep has reopened features, so that there is work again.
 pub async fn conclude(session: &Session, job: &Job) -> Result<Option<End>, Error> {
@@ -23,13 +24,13 @@ pub async fn conclude(session: &Session, job: &Job) -> Result<Option<End>, Error
     if session.options.request == Request::Todos {
         return Ok(Some(match gave_up() {
             0 => End::Finished("The todos are done.".to_owned()),
-            count => End::Stuck(format!("{count} todo item(s) could not be done, and are marked [!].")),
+            count => End::Stuck(format!("{} could not be done; see the [!] marks.", counted(count, "todo item"))),
         }));
     }
     if matches!(session.options.request, Request::Audits(_)) {
         return Ok(Some(match gave_up() {
             0 => End::Finished("Every audit is done.".to_owned()),
-            count => End::Stuck(format!("{count} audit(s) could not be done.")),
+            count => End::Stuck(format!("{} could not be done.", counted(count, "audit"))),
         }));
     }
     let swept = session.guarding(sweep(session, job)).await?;
@@ -50,11 +51,14 @@ pub async fn conclude(session: &Session, job: &Job) -> Result<Option<End>, Error
     let wanted = backlog.features().iter().filter(|feature| session.options.filter.matches(feature));
     let left = wanted.filter(|feature| !feature.status.is_done() && !is_proposal(feature)).count() + gave_up();
     Ok(Some(if hidden > 0 {
-        End::Stuck(format!("The backlog has {hidden} fault(s) that may hide work; see `aidd --check-features`."))
+        End::Stuck(format!(
+            "The backlog has {} that may hide work; see `aidd --check-features`.",
+            counted(hidden, "fault")
+        ))
     } else if left > 0 {
-        End::Stuck(format!("{left} piece(s) of work remain and none can proceed; see `aidd --feature-list`."))
+        End::Stuck(format!("{} of work cannot proceed; see `aidd --feature-list`.", counted(left, "piece")))
     } else if swept.faults > 0 {
-        End::Stuck(format!("The verify of {} finished feature(s) cannot run here.", swept.faults))
+        End::Stuck(format!("The verify of {} cannot run here.", counted(swept.faults, "finished feature")))
     } else if session.options.filter.is_empty() {
         End::Finished("The backlog is finished.".to_owned())
     } else {

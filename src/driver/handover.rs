@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use super::branches::is_own_branch;
 use super::journal::Held;
 use super::session::Session;
-use super::shelf::{Piece, is_own_branch};
+use super::shelf::Piece;
 use super::survey::PlanRecord;
 use super::tally::Tally;
 use super::work::{Plan, Work};

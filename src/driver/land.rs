@@ -4,8 +4,9 @@ use chrono::{SubsecRound, Utc};
 
 use super::Error;
 use super::attempt::{Attempt, Turn};
+use super::branches::retire;
 use super::desk::{Draft, Stack, write_of};
-use super::shelf::retire;
+use super::session::some_of;
 use super::survey::{self, PlanRecord};
 use super::tally::{Amendment, Evidence, Tally};
 use super::verdict::Proof;
@@ -13,6 +14,7 @@ use super::work::Work;
 use crate::backlog::{Feature, Status};
 use crate::event::Outcome;
 use crate::git::{Change, Oid};
+use crate::text::counted;
 
 impl Attempt {
     /// Lands work that is already in the user's tree.
@@ -121,17 +123,23 @@ impl Attempt {
         let (session, subject) = (&self.session, self.piece.subject());
         let flag = |reason: String| session.flag(&self.events, &subject, reason);
         if let Some(claim) = self.piece.held.claim.as_ref().filter(|claim| !claim.user_files.is_empty()) {
-            flag(format!("it built on your uncommitted {}, now committed whole", claim.user_files.join(", ")));
+            flag(format!("it built on your uncommitted {}, now committed whole", some_of(claim.user_files.iter())));
         }
         if !proof.evidence.changed_tests.is_empty() {
-            flag(format!("it changed existing tests or their runner: {}", proof.evidence.changed_tests.join(", ")));
+            flag(format!(
+                "it changed existing tests or their runner: {}",
+                some_of(proof.evidence.changed_tests.iter())
+            ));
         }
         if let Some(amended) = &proof.amended {
             flag(format!("a review replaced the verify of {}: {}", amended.feature, amended.reason));
         }
         let mut summary = session.summary.borrow_mut();
         let (outcome, reason) = if self.work().is_planning() {
-            (Outcome::Planned, format!("The backlog has {} features.", session.desk.backlog().features().len()))
+            (
+                Outcome::Planned,
+                format!("The backlog has {}.", counted(session.desk.backlog().features().len(), "feature")),
+            )
         } else if proof.verified {
             summary.verified.push(subject.clone());
             (Outcome::Verified, format!("{subject}: its verify failed before and passes now."))

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::Error;
-use super::work::digest;
 use crate::config::Home;
+use crate::text::digest;
 use crate::{files, process};
 
 /// The folder, outside the project, that holds its journal and worktrees.
 pub fn state_dir(home: &Home, project: &Path) -> PathBuf {
     let name = project.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(30).collect();
-    home.state.join("projects").join(format!("{name}-{}", &digest(&project.to_string_lossy())[..12]))
+    home.state.join("projects").join(format!("{name}-{}", digest(&*project.to_string_lossy(), 12)))
 }
 
 /// When the previous run's last process ended. `None` if nothing lived to record it, as after a power cut.

@@ -1,5 +1,6 @@
 //! Starts a plan, and finds the faults in one.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,7 +10,7 @@ use super::job::{describe, timeout_after};
 use super::session::Session;
 use super::survey::{self, PlanRecord};
 use super::verdict::Proof;
-use super::work::{Plan, Work, digest};
+use super::work::{Plan, Work};
 use crate::backlog::{self, Backlog, Feature};
 use crate::config::rules::Rules;
 use crate::event::Stage;
@@ -31,7 +32,7 @@ impl Session {
             }
             files.retain(|path| path != Path::new(SPEC));
             writes.push((SPEC.into(), spec.clone()));
-            record.given = Some(digest(spec));
+            record.given = Some(survey::spec_hash(spec));
         }
         if record.pending.replace(plan).is_none() || !writes.is_empty() {
             writes.push(record.as_write());
@@ -56,7 +57,7 @@ impl Session {
     ) -> Result<(), Error> {
         let (snapshot, _) = self.desk.refresh().await?;
         let (workspace, before) = (self.desk.workspace(), self.desk.view().head.commit);
-        let wanted: std::collections::HashSet<_> = files.iter().map(|file| workspace.in_repository(file)).collect();
+        let wanted: HashSet<_> = files.iter().map(|file| workspace.in_repository(file)).collect();
         let mut changes: Vec<Change> = workspace.git.diff(&before.tree, &snapshot)?;
         changes.retain(|change| wanted.contains(&change.path));
         let is_only_metadata = changes.iter().all(|change| workspace.is_metadata(&change.path));
@@ -73,20 +74,20 @@ impl Attempt {
     pub async fn plan_faults(&self, proof: &mut Proof) -> Result<Vec<String>, Error> {
         let (workspace, work) = (self.workspace(), self.work());
         let locals = self.piece.held.changes.iter().filter_map(|change| workspace.local(&change.path));
-        let written: Vec<_> = locals.filter(|path| backlog::is_feature_file(path)).collect();
+        let written: HashSet<_> = locals.filter(|path| backlog::is_feature_file(path)).collect();
         if !(work.is_planning() || matches!(work, Work::Directive(_) | Work::Audit(_)) && !written.is_empty()) {
             return Ok(Vec::new());
         }
         let backlog = Backlog::load(&workspace.dir);
-        let features: Vec<_> = backlog.features().iter().filter(|it| written.contains(&&*it.path)).collect();
-        let problems = backlog.problems().into_iter().filter(|it| it.fatal && written.contains(&&*it.path));
+        let features: Vec<_> = backlog.features().iter().filter(|it| written.contains(&*it.path)).collect();
+        let problems = backlog.problems().into_iter().filter(|it| it.fatal && written.contains(&*it.path));
         let mut faults: Vec<_> = problems.map(|problem| problem.to_string()).collect();
         if faults.is_empty() {
             faults
                 .extend(backlog.cycles().iter().map(|cycle| format!("a cycle of dependencies: {}", cycle.join(", "))));
         }
         for feature in backlog.features().iter().filter(|feature| !feature.status.is_done()) {
-            let is_new = |id: &&String| written.contains(&&*feature.path) || self.deleted_feature(id);
+            let is_new = |id: &&String| written.contains(&*feature.path) || self.deleted_feature(id);
             let unknown = feature.dependencies.iter().filter(|id| backlog.get(id).is_none()).filter(is_new);
             faults.extend(unknown.map(|id| format!("{} depends on {id}, which does not exist", feature.id)));
         }

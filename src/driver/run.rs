@@ -1,6 +1,7 @@
 //! A run from start to end: checks the request, takes the project over, schedules, and hands it back.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -15,16 +16,17 @@ use super::journal::Journal;
 use super::lock::{Lock, state_dir};
 use super::schedule::Scheduler;
 use super::session::Session;
-use super::{End, Error, Options, ending, recover, survey};
+use super::{End, Error, Options, ending, recover, strays, survey};
 use crate::backlog;
 use crate::config::rules::Rules;
 use crate::event::{Event, Events, Summary};
 use crate::files;
-use crate::git::RefUpdate;
+use crate::git::{Change, RefUpdate};
 use crate::layout::FEATURES;
 use crate::process::Cancel;
 use crate::prompt::templates::Templates;
-use crate::workspace::{Carry, Repository, Workspace};
+use crate::text::counted;
+use crate::workspace::{Backup, Carry, Repository, Workspace};
 
 /// Runs the loop until it ends, for a request that [`check_request`](super::check_request) has passed.
 /// `cancel` interrupts it, keeping the work.
@@ -102,6 +104,10 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
     project.refuse_if_busy()?;
     project.ensure_first_commit().await?;
     project.reseed()?;
+    let held = Vec::from_iter(session.desk.journal.state().held.values().flat_map(|held| held.changes.clone()));
+    let work = Change::paths(&held);
+    project.set_aside_large_files(|path| work.contains(path)).await?;
+    strays::note(session).await?;
     refuse_clashing_branches(&project).await?;
     let side = side_branch(session).await?;
     session.desk.isolated = side.is_some() || session.options.isolate || session.options.jobs > 1;
@@ -114,10 +120,8 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
     let (snapshot, _) = desk.refresh().await?;
     session.results.load(desk, &snapshot)?;
     if !migrated.is_empty() {
-        let count = desk.backlog().features().len();
-        session
-            .events
-            .info(format!("Imported the backlog into .aidd/ ({count} features); the originals are untouched."));
+        let count = counted(desk.backlog().features().len(), "feature");
+        session.events.info(format!("Imported the backlog into .aidd/ ({count}); the originals are untouched."));
         session.commit_files("Import the backlog", &migrated, Vec::new()).await?;
     }
     super::request::check_ids(&session.options, &desk.backlog())?;
@@ -139,14 +143,14 @@ async fn take_over(session: &mut Session) -> Result<(), Error> {
         project.snapshot().await?;
     }
     session.carry.replace(Carry::find(&project, &carry).await?);
-    Carry::forget(&project);
+    Backup::forget(&project);
     session.show_progress();
     Ok(())
 }
 
 async fn refuse_clashing_branches(project: &Workspace) -> Result<(), Error> {
     let current = project.head().await?.branch.unwrap_or_default();
-    if let Some(branch) = current.strip_prefix("refs/heads/").filter(|branch| super::shelf::is_own_branch(branch)) {
+    if let Some(branch) = current.strip_prefix("refs/heads/").filter(|branch| super::branches::is_own_branch(branch)) {
         let remedy = "switch back to your own, where commits that you have made on it will be picked up";
         return Err(Error::Refused(format!("{branch} is a branch on which aidd saves work; {remedy}")));
     }
@@ -181,7 +185,7 @@ async fn side_branch(session: &Session) -> Result<Option<String>, Error> {
             features.as_os_str(),
         ])
         .await?;
-    let differing: Vec<_> = git.diff(&head.commit.id, &tip.id)?.into_iter().map(|change| change.path).collect();
+    let differing: HashSet<_> = git.diff(&head.commit.id, &tip.id)?.into_iter().map(|change| change.path).collect();
     let is_squashed =
         !built.is_empty() && !crate::git::fields(&built).any(|path| differing.contains(&crate::git::path(path)));
     if is_squashed || git.is_ancestor(&tip.id, &head.commit.id).await? {
@@ -193,7 +197,8 @@ async fn side_branch(session: &Session) -> Result<Option<String>, Error> {
 
 async fn hand_back(session: &Session, is_finished: bool) -> Result<(), Error> {
     let desk = &session.desk;
-    Carry::forget(&desk.project);
+    Backup::forget(&desk.project);
+    strays::keep(session).await?;
     if !desk.journal.state().held.values().any(|held| held.in_tree) {
         desk.project.git.update_refs(&[RefUpdate::delete(session.pin())]).await?;
     }

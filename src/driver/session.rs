@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::sync::mpsc;
 
@@ -16,7 +16,16 @@ use crate::backlog::Status;
 use crate::event::{Attention, Event, Events, Summary};
 use crate::process::Cancel;
 use crate::prompt::templates::Templates;
+use crate::text::first_few;
 use crate::workspace::Carry;
+
+/// How many paths a message names.
+const NAMED: usize = 5;
+
+/// The first few, and the number of the others.
+pub fn some_of(paths: impl ExactSizeIterator<Item = impl AsRef<Path>>) -> String {
+    first_few(paths.map(|path| path.as_ref().display().to_string()), NAMED, ", ")
+}
 
 pub struct Session {
     pub options: Options,
@@ -63,6 +72,14 @@ impl Session {
             events.warn(format!("{}: {}", item.subject, item.reason));
             self.summary.borrow_mut().attention.push(item);
         }
+    }
+
+    /// Like [`flag`](Self::flag). Many paths make one item.
+    pub fn flag_paths(&self, events: &Events, paths: &[impl AsRef<Path>], reason: &str) {
+        if paths.len() > NAMED {
+            return self.flag(events, some_of(paths.iter()), format!("of each: {reason}"));
+        }
+        paths.iter().for_each(|path| self.flag(events, path.as_ref().display(), reason));
     }
 
     pub fn mask(&self, text: &str) -> String {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Error;
+use super::branches::retire;
 use super::desk::{Draft, write_of};
 use super::journal::{Held, Transaction};
 use super::session::Session;
@@ -185,17 +186,19 @@ impl Piece {
         let paths: Vec<_> = self.held.changes.iter().map(|change| &*change.path).collect();
         let mut present = workspace.git.entries(snapshot, &paths)?;
         let committed = workspace.git.diff(&self.held.head, head).unwrap_or_default();
-        let undone = Change::all_reversed(committed.iter().filter(|change| paths.contains(&&*change.path)));
+        let paths = Change::paths(&self.held.changes);
+        let undone = Change::all_reversed(committed.iter().filter(|change| paths.contains(&*change.path)));
+        let mut edited = Vec::new();
         self.held.changes = Change::combine(undone, std::mem::take(&mut self.held.changes));
         for change in &mut self.held.changes {
             let now = present.remove(&change.path).filter(|entry| !entry.is_tree());
             if now != change.to && now != change.from {
-                let reason =
-                    format!("your edit is now part of the unfinished work on {subject}, and goes where that goes");
-                session.flag(&session.events, change.path.display(), reason);
+                edited.push(change.path.clone());
             }
             change.to = now;
         }
+        let reason = format!("your edit is now part of the unfinished work on {subject}, and goes where that goes");
+        session.flag_paths(&session.events, &edited, &reason);
         self.held.changes.retain(|change| change.from != change.to);
         self.held.head = head.clone();
         Ok(())
@@ -246,22 +249,4 @@ pub fn describe_conflicts(conflicts: &[(std::path::PathBuf, String)]) -> String 
         "The work has a merge conflict with what has landed since.\n\
          These files now hold the landed version; make your changes to them again, keeping both sides working:{each}"
     )
-}
-
-/// A ref that keeps a commit which is on no branch.
-pub fn keepsake(commit: &Oid) -> RefUpdate {
-    RefUpdate::set(format!("refs/aidd/saved/{}", commit.short()), commit)
-}
-
-pub fn is_own_branch(branch: &str) -> bool {
-    ["aidd/wip/", "aidd/blocked/"].iter().any(|folder| branch.starts_with(folder))
-}
-
-/// The ref updates that delete one of aidd's branches, and keep its commit.
-pub async fn retire(workspace: &Workspace, branch: &str) -> Result<Vec<RefUpdate>, Error> {
-    let name = format!("refs/heads/{branch}");
-    Ok(match workspace.git.find(&name).await?.filter(|_| is_own_branch(branch)) {
-        Some(commit) => vec![keepsake(&commit.id), RefUpdate::delete(name)],
-        None => Vec::new(),
-    })
 }

@@ -9,7 +9,7 @@ use super::journal::State;
 use super::lock::Lock;
 use super::reopen::reopened;
 use crate::backlog::{self, Backlog, Feature, Status};
-use crate::git::{Change, Commit, Entry, Git, RefUpdate};
+use crate::git::{Change, Commit, Git, RefUpdate};
 use crate::layout::FEATURES;
 use crate::workspace::Repository;
 
@@ -77,7 +77,7 @@ impl Stored {
         };
         let mut changes = Vec::new();
         for feature in features {
-            let to = Some(Entry::file(git.store(&feature.to_bytes(), Some(&feature.path)).await?));
+            let to = Some(git.store_as(&feature.path, &feature.to_bytes()).await?);
             changes.push(Change { path: self.prefix.join(&feature.path), from: None, to });
         }
         let commit = git.commit(git.tree_with(&tip.tree, &changes)?, &[&tip.id], message).await?;

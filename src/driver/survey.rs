@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::step::Facts;
-use super::work::{Plan, digest};
+use super::work::Plan;
 use super::{Error, Options, Request};
 use crate::backlog::{self, Backlog, Todos};
 use crate::config::rules::Rules;
@@ -55,9 +55,13 @@ pub fn given_spec(options: &Options) -> Result<Option<String>, Error> {
     }
 }
 
+pub fn spec_hash(text: &str) -> String {
+    crate::text::digest(text, 64)
+}
+
 pub fn stored_spec_hash(dir: &Path) -> Result<Option<String>, Error> {
     let text = backlog::spec_path(dir).map(|path| read_spec(&dir.join(path))).transpose()?;
-    Ok(text.flatten().as_deref().map(digest))
+    Ok(text.flatten().as_deref().map(spec_hash))
 }
 
 /// The checks that the config sets or, failing that, the manifests imply.
@@ -85,7 +89,7 @@ pub fn facts<'a>(
         filter: &options.filter,
         todos: todos.open().map(|todo| todo.text.clone()).collect(),
         stored_spec: stored_spec_hash(dir)?,
-        given_spec: given.map(digest),
+        given_spec: given.map(spec_hash),
         has_code: (lacks_checks || backlog.features().is_empty()) && has_code(options, dir),
         record: record.unwrap_or_default(),
         lacks_checks,
@@ -102,8 +106,12 @@ pub fn has_code(options: &Options, dir: &Path) -> bool {
     let is_code = |path: &Path| {
         let local = path.strip_prefix(dir).unwrap_or(path);
         let name = local.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let stem = name.split(['.', '-']).next().unwrap_or_default();
-        let is_document = STEMS.contains(&stem) || name.ends_with(".md") || name == "spec.txt";
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+        let is_text = ["", "txt", "rst", "json", "adoc", "html", "mit", "apache", "lesser"].contains(&extension)
+            || extension.starts_with(char::is_numeric);
+        let is_document = extension == "md"
+            || is_text && STEMS.contains(&stem.split(['.', '-']).next().unwrap_or_default())
+            || name == "spec.txt";
         !is_document && shared.iter().all(|name| !local.starts_with(name)) && spec != Some(options.project.join(local))
     };
     let mut walk = ignore::WalkBuilder::new(dir).parents(false).build().flatten();

@@ -1,7 +1,7 @@
 //! Keeps finished features honest: whose `verify` is due, and the sweep of all of them.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -128,7 +128,9 @@ pub async fn sweep(session: &Session, job: &Job) -> Result<Swept, Error> {
     for (id, verify) in due {
         let report = match reports.get(&verify) {
             Some(report) => report.clone(),
-            None => Rc::new(bench.run_against(&verify, Stage::Sweep, timeout_after(None), None).await?),
+            None => Rc::new(without_tests_if_green(
+                bench.run_against(&verify, Stage::Sweep, timeout_after(None), None).await?,
+            )),
         };
         session.rota.ran(&id, &report);
         if report.state.is_green() {
@@ -159,4 +161,9 @@ pub async fn sweep(session: &Session, job: &Job) -> Result<Swept, Error> {
         session.commit_files(&message, &[], writes).await?;
     }
     Ok(swept)
+}
+
+/// Each feature's command may run the whole suite, and only a red result is compared with later ones.
+fn without_tests_if_green(report: Report) -> Report {
+    if report.state.is_green() { Report { tests: BTreeMap::new(), counts: BTreeMap::new(), ..report } } else { report }
 }

@@ -1,5 +1,7 @@
 //! How the claim on a todo is read from its list, and taken back.
 
+use std::collections::HashMap;
+
 use super::Error;
 use super::attempt::Attempt;
 use super::claim::Claim;
@@ -12,14 +14,14 @@ impl Attempt {
     pub async fn claim_todo(&mut self, before: &Todos, mut claim: Claim) -> Result<Claim, Error> {
         let (Work::Todo(text), dir) = (self.work().clone(), self.workspace().dir.clone()) else { return Ok(claim) };
         let after = Todos::load(&dir).ok().filter(|after| after.path == before.path).unwrap_or_default();
-        let open = |todos: &Todos, text: &str| todos.open().filter(|todo| todo.text == text).count();
+        let (was_open, is_open) = (open(before), open(&after));
         let deferred =
             |todos: &Todos| todos.items.iter().filter(|it| it.text == text && it.state == TodoState::Deferred).count();
-        claim.done = open(&after, &text) < open(before, &text);
+        claim.done = is_open.get(&*text) < was_open.get(&*text);
         if deferred(&after) > deferred(before) {
             claim.blocked = Some("it has deferred the item".to_owned());
         }
-        if before.open().any(|todo| todo.text != text && open(&after, &todo.text) == 0) {
+        if was_open.keys().any(|other| *other != text && !is_open.contains_key(other)) {
             self.untick().await?;
             if claim.done {
                 Todos::mark(&dir, &text, TodoState::Done)?;
@@ -40,4 +42,11 @@ impl Attempt {
         }
         Ok(())
     }
+}
+
+/// How many open items have each text.
+fn open(todos: &Todos) -> HashMap<&str, usize> {
+    let mut counts = HashMap::new();
+    todos.open().for_each(|todo| *counts.entry(&*todo.text).or_default() += 1);
+    counts
 }

@@ -14,6 +14,7 @@ use super::work::Work;
 use crate::event::Stage;
 use crate::gate::{self, Kind, Reach, Regression, Report, tamper};
 use crate::layout::{NOTES, TODOS};
+use crate::text::first_few;
 
 /// An earlier `verify` that is this quick is affordable after any attempt.
 const ALWAYS_AFFORDABLE: Duration = Duration::from_millis(250);
@@ -82,7 +83,7 @@ impl Attempt {
 
     async fn examine(&mut self, claim: &Claim) -> Result<Verdict, Error> {
         if !claim.trespassed.is_empty() {
-            let paths = claim.trespassed.join(", ");
+            let paths = first_few(claim.trespassed.iter(), 20, ", ");
             return Ok(Verdict::Reject(format!("It changed protected paths, which have been put back: {paths}")));
         }
         let mut case = Case::default();
@@ -312,7 +313,7 @@ impl Attempt {
         };
         let faults = self.swapping(&old, run).await?;
         if !faults.is_empty() {
-            let (names, faults) = (names.join(", "), faults.join("\n"));
+            let (names, faults) = (first_few(names.iter(), 20, ", "), faults.join("\n"));
             case.questions.push(format!("It changed {names}, and the old version fails on the new code. {faults}"));
         } else if !case.missing.is_empty() {
             // Renaming or moving tests loses nothing: the old ones still pass, and as many new ones do.
@@ -340,9 +341,7 @@ pub fn is_missing(regression: &Regression) -> bool {
 }
 
 fn join(regressions: &[Regression]) -> String {
-    let mut names: Vec<_> = regressions.iter().take(10).map(Regression::to_string).collect();
-    names.extend((regressions.len() > 10).then(|| format!("and {} more", regressions.len() - 10)));
-    names.join("; ")
+    first_few(regressions.iter(), 10, "; ")
 }
 
 pub fn describe_regressions(regressions: &[Regression], report: &Report) -> String {

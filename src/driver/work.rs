@@ -1,9 +1,9 @@
 //! The pieces of work that an iteration can be given.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::event::Mode;
+use crate::text::digest;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,7 +59,7 @@ impl Work {
 
     /// Names the work in the journal and in branches, the same in every run.
     pub fn key(&self) -> String {
-        let tagged = |kind: &str, text: &str| format!("_{kind}-{}", &digest(text)[..8]);
+        let tagged = |kind: &str, text: &str| format!("_{kind}-{}", digest(text, 8));
         match self {
             Self::Plan(_) => "_plan".to_owned(),
             Self::Commands(fault) => tagged("commands", fault.as_ref().map_or("", |fault| &fault.command)),
@@ -70,7 +70,7 @@ impl Work {
             Self::Feature(id) => {
                 let allowed = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
                 let plain: String = id.trim_start_matches(['_', '-']).chars().filter(allowed).take(100).collect();
-                if plain == *id { plain } else { format!("{plain}-{}", &digest(id)[..8]) }
+                if plain == *id { plain } else { format!("{plain}-{}", digest(id, 8)) }
             }
         }
     }
@@ -83,7 +83,7 @@ impl Work {
             Self::Plan(Plan::Update) => "Plan for the changed spec".to_owned(),
             Self::Commands(None) => "Find the project's checks".to_owned(),
             Self::Commands(Some(fault)) => {
-                headline(&format!("Replace `{}`, which cannot run", headline(&fault.command)))
+                format!("Replace `{}`, which cannot run", crate::text::headline(&fault.command, 45))
             }
             Self::Repair(fault) => headline(&format!("Repair `{}`", fault.command)),
             Self::Audit(name) => headline(&format!("Audit: {name}")),
@@ -92,17 +92,9 @@ impl Work {
     }
 }
 
-/// The first line of `text`, plain, and short enough for a commit's subject.
+/// One line, short enough for a commit's subject.
 pub fn headline(text: &str) -> String {
-    let line = anstream::adapter::strip_str(text.trim().lines().next().unwrap_or_default()).to_string();
-    match line.char_indices().nth(72) {
-        Some((end, _)) => format!("{}...", line[..end].trim_end()),
-        None => line,
-    }
-}
-
-pub fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::text::headline(text, 72)
 }
 
 #[cfg(test)]

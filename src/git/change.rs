@@ -1,5 +1,6 @@
 //! Object ids, and the difference between two trees at one path.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,11 +13,6 @@ pub struct Oid(String);
 impl Oid {
     pub fn new(hex: &str) -> Self {
         Self(hex.to_owned())
-    }
-
-    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
-        let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        Self(digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect())
     }
 
     pub fn as_str(&self) -> &str {
@@ -35,7 +31,7 @@ impl fmt::Display for Oid {
 }
 
 /// What a tree holds at a path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Entry {
     mode: u32,
     pub oid: Oid,
@@ -54,16 +50,9 @@ impl Entry {
         Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, oid })
     }
 
-    /// As `ls-tree` prints it and `mktree` reads it, up to the name.
-    pub(super) fn listing(&self) -> String {
-        let kind = if self.is_tree() {
-            "tree"
-        } else if self.is_submodule() {
-            "commit"
-        } else {
-            "blob"
-        };
-        format!("{:o} {kind} {}\t", self.mode, self.oid)
+    /// The mode and the id, as a tree holds them.
+    pub(super) fn encoded(&self) -> (String, Vec<u8>) {
+        (format!("{:o}", self.mode), hex::decode(self.oid.as_str()).unwrap_or_default())
     }
 
     pub fn is_file(&self) -> bool {
@@ -87,7 +76,7 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Change {
     /// Relative to the top of the repository.
     #[serde(with = "any_path")]
@@ -105,9 +94,13 @@ impl Change {
         changes.into_iter().map(Self::reversed).collect()
     }
 
+    pub fn paths(changes: &[Self]) -> HashSet<&Path> {
+        changes.iter().map(|change| &*change.path).collect()
+    }
+
     /// The one difference that `earlier` and then `later` add up to, in the order of its paths.
     pub fn combine(earlier: impl IntoIterator<Item = Self>, later: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let mut all = std::collections::BTreeMap::<PathBuf, Self>::new();
+        let mut all = BTreeMap::<PathBuf, Self>::new();
         for change in earlier.into_iter().chain(later) {
             all.entry(change.path.clone()).and_modify(|known| known.to = change.to.clone()).or_insert(change);
         }

@@ -56,6 +56,9 @@ impl Git {
         ours: &Entry,
         keep_both: bool,
     ) -> Result<Result<Entry, String>, Error> {
+        if self.any_is_large(base.into_iter().chain([current, ours]))? {
+            return Ok(Err(String::new()));
+        }
         let dir = tempfile::tempdir().map_err(files::failed("write to", &std::env::temp_dir()))?;
         let mut command = self.command(&["merge-file", "-p", "-L", "landed", "-L", "base", "-L", "yours"]);
         command.args(keep_both.then_some("--union"));
@@ -68,7 +71,7 @@ impl Git {
             return Ok(Err(conflicting_lines(&String::from_utf8_lossy(&output.stdout))));
         }
         let mode = if base.is_some_and(|base| base.same_mode(ours)) { current } else { ours };
-        Ok(Ok(mode.with_content(self.store(&output.stdout, None).await?)))
+        Ok(Ok(mode.with_content(self.store(&output.stdout)?)))
     }
 }
 

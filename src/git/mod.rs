@@ -2,9 +2,11 @@
 
 mod change;
 mod config_guard;
+mod folder;
 mod merge;
 mod objects;
 mod remote;
+mod servers;
 mod trees;
 
 use std::collections::BTreeMap;
@@ -44,13 +46,20 @@ pub struct Git {
     dir: PathBuf,
     /// Values for the [`LOCATION_VARIABLES`].
     location: BTreeMap<&'static str, PathBuf>,
+    skips_checksum: bool,
     guard: Option<Rc<ConfigGuard>>,
-    servers: Rc<trees::Servers>,
+    servers: Rc<servers::Servers>,
 }
 
 impl Git {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.to_owned(), location: BTreeMap::new(), guard: None, servers: Rc::default() }
+        Self {
+            dir: dir.to_owned(),
+            location: BTreeMap::new(),
+            skips_checksum: false,
+            guard: None,
+            servers: Rc::default(),
+        }
     }
 
     /// The same git, started in another directory.
@@ -71,13 +80,21 @@ impl Git {
         git
     }
 
+    /// Leaves the checksum out of the index that it writes. That halves the time, and only git itself can then read it.
+    pub fn without_index_checksum(self) -> Self {
+        Self { skips_checksum: true, ..self }
+    }
+
     pub fn guarded_by(self, guard: Rc<ConfigGuard>) -> Self {
         Self { guard: Some(guard), ..self }
     }
 
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new("git");
-        command.arg("-C").arg(&self.dir).args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(arguments);
+        command.arg("-C").arg(&self.dir).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command
+            .args(self.skips_checksum.then_some(["-c", "index.skipHash=true"]).into_iter().flatten())
+            .args(arguments);
         for name in LOCATION_VARIABLES {
             command.env_remove(name);
         }
@@ -93,13 +110,15 @@ impl Git {
 
     /// Runs a command whatever its exit code.
     pub async fn output(&self, command: Command, input: &[u8]) -> Result<Output, Error> {
-        if let Some(guard) = &self.guard {
-            guard.enforce()?;
-        }
+        self.enforce_guard()?;
         let (name, started) = (subcommand(&command), std::time::Instant::now());
         let output = process::output(command, input).await.map_err(Error::Start)?;
         tracing::trace!(took = ?started.elapsed(), status = %output.status, "git {name}");
         Ok(output)
+    }
+
+    fn enforce_guard(&self) -> Result<(), Error> {
+        Ok(self.guard.iter().try_for_each(|guard| guard.enforce())?)
     }
 
     /// Runs a command that must succeed, and returns its stdout.
@@ -133,8 +152,10 @@ impl Git {
     }
 }
 
+/// The first argument after the options, each of which has a value.
 fn subcommand(command: &Command) -> String {
-    command.get_args().nth(2 + 2 * SETTINGS.len()).unwrap_or_default().to_string_lossy().into_owned()
+    let name = command.get_args().step_by(2).find(|argument| !matches!(argument.as_bytes(), b"-c" | b"-C"));
+    name.unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn trimmed(bytes: &[u8]) -> String {

@@ -1,6 +1,5 @@
 //! Blobs, commits, refs and the index.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -54,6 +53,11 @@ impl Git {
         Ok(self.ask(&["merge-base", "--is-ancestor", ancestor.as_str(), descendant.as_str()]).await?.is_some())
     }
 
+    /// The last commit that both have, if they share any history.
+    pub async fn fork_point(&self, one: &Oid, other: &Oid) -> Result<Option<Oid>, Error> {
+        Ok(self.ask(&["merge-base", one.as_str(), other.as_str()]).await?.map(|id| Oid::new(&id)))
+    }
+
     /// Everything in the index.
     pub async fn indexed(&self) -> Result<Vec<(PathBuf, Entry)>, Error> {
         // Each record is `MODE OID STAGE`, a tab and the path.
@@ -65,11 +69,11 @@ impl Git {
         Ok(fields(&self.run(&["ls-files", "-z", "--stage"]).await?).filter_map(parse).collect())
     }
 
-    /// Stores `bytes`. With `path`, they are first converted as a working file of that name would be.
-    pub async fn store(&self, bytes: &[u8], path: Option<&Path>) -> Result<Oid, Error> {
-        let mut command = self.command(&["hash-object", "-w", "--stdin"]);
-        command.args(path.iter().flat_map(|path| [OsStr::new("--path"), path.as_os_str()]));
-        Ok(Oid::new(&trimmed(&self.succeed(command, bytes).await?)))
+    /// Stores `bytes`, converted as a working file at `path` would be.
+    pub async fn store_as(&self, path: &Path, bytes: &[u8]) -> Result<Entry, Error> {
+        let mut command = self.command(&["hash-object", "-w", "--stdin", "--path"]);
+        command.arg(path);
+        Ok(Entry::file(Oid::new(&trimmed(&self.succeed(command, bytes).await?))))
     }
 
     /// Applies `changes` to the index alone.

@@ -115,9 +115,7 @@ impl Remote {
                 None => command.env_remove(name),
             };
         }
-        if let Some(guard) = &self.git.guard {
-            guard.enforce()?;
-        }
+        self.git.enforce_guard()?;
         let failed = |message| Error::Failed { command: subcommand(&git), dir: self.git.dir.clone(), message };
         process::succeed(command).await.map_err(failed)
     }

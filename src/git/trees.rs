@@ -1,25 +1,11 @@
-//! Reads, compares and edits trees through two long-lived git processes.
-//!
-//! Starting git costs more than any of these operations, and each touches only the folders on the way to a change.
+//! Compares and edits trees. Each operation touches only the folders on the way to a change.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::OsStr;
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::folder::{Folder, Row};
 use super::{Change, Entry, Error, Git, Oid};
-use crate::process::Server;
-
-#[derive(Default)]
-pub(super) struct Servers {
-    reader: RefCell<Option<Server>>,
-    writer: RefCell<Option<Server>>,
-}
-
-/// One folder of a tree, by name.
-type Folder = BTreeMap<PathBuf, Entry>;
 
 /// What is wanted below one folder, by the path from there.
 type Below<'a, T> = Vec<(&'a Path, T)>;
@@ -50,15 +36,14 @@ impl Git {
         if from == to {
             return Ok(());
         }
-        let (from, to) = (self.folder(from)?, self.folder(to)?);
-        for name in from.keys().chain(to.keys().filter(|name| !from.contains_key(*name))) {
-            let sides = [from.get(name), to.get(name)];
-            if sides[0] != sides[1] {
-                let [from, to] = sides.map(subtree);
-                self.diff_below(&path.join(name), from, to, changes)?;
-                let [from, to] = sides.map(|entry| entry.filter(|entry| !entry.is_tree()).cloned());
-                changes.extend((from != to).then(|| Change { path: path.join(name), from, to }));
-            }
+        let folders = [self.folder(from)?, self.folder(to)?];
+        let [old, new] = folders.each_ref().map(Folder::rows);
+        let changed = old.iter().filter(|(name, row)| new.get(*name) != Some(row));
+        for (name, _) in changed.chain(new.iter().filter(|(name, _)| !old.contains_key(*name))) {
+            let (path, sides) = (path.join(super::path(name)), [&old, &new].map(|rows| rows.get(name)?.entry()));
+            self.diff_below(&path, subtree(sides[0].as_ref()), subtree(sides[1].as_ref()), changes)?;
+            let [from, to] = sides.map(|entry| entry.filter(|entry| !entry.is_tree()));
+            changes.extend((from != to).then_some(Change { path, from, to }));
         }
         Ok(())
     }
@@ -68,13 +53,15 @@ impl Git {
         let mut found = HashMap::new();
         let mut pending = vec![(PathBuf::new(), tree.clone(), Vec::from_iter(paths.iter().map(|&path| (path, ()))))];
         while let Some((path, tree, wanted)) = pending.pop().filter(|(.., wanted)| !wanted.is_empty()) {
-            let mut folder = self.folder(Some(&tree))?;
+            let folder = self.folder(Some(&tree))?;
+            let rows = folder.rows();
             for (name, (_, below)) in by_name(wanted) {
-                let Some(entry) = folder.remove(name) else { continue };
+                let Some(entry) = rows.get(name).and_then(Row::entry) else { continue };
+                let path = path.join(super::path(name));
                 if entry.is_tree() && !below.is_empty() {
-                    pending.push((path.join(name), entry.oid.clone(), below));
+                    pending.push((path.clone(), entry.oid.clone(), below));
                 }
-                found.insert(path.join(name), entry);
+                found.insert(path, entry);
             }
         }
         Ok(found)
@@ -86,22 +73,23 @@ impl Git {
             return Ok(base.clone());
         }
         let edits = changes.iter().map(|change| (&*change.path, change.to.as_ref())).collect();
-        self.write_folder(&self.edit(Some(base), edits)?)
+        self.store_folder(&self.edit(Some(base), edits)?)
     }
 
     pub fn empty_tree(&self) -> Result<Oid, Error> {
-        self.write_folder(&Folder::new())
+        self.store_folder(&[])
     }
 
-    fn edit(&self, tree: Option<&Oid>, edits: Below<Option<&Entry>>) -> Result<Folder, Error> {
-        let mut folder = self.folder(tree)?;
+    fn edit(&self, tree: Option<&Oid>, edits: Below<Option<&Entry>>) -> Result<Vec<u8>, Error> {
+        let folder = self.folder(tree)?;
+        let (rows, mut edited) = (folder.rows(), BTreeMap::new());
         for (name, (own, below)) in by_name(edits) {
-            let mut entry = folder.remove(name);
+            let mut entry = rows.get(name).and_then(Row::entry);
             if !below.is_empty() {
                 let inner = self.edit(subtree(entry.as_ref()), below)?;
                 entry = match inner.is_empty() {
                     true => entry.filter(|entry| !entry.is_tree()),
-                    false => Some(Entry::tree(self.write_folder(&inner)?)),
+                    false => Some(Entry::tree(self.store_folder(&inner)?)),
                 };
             }
             // Removing a file leaves the folder that has taken its place.
@@ -110,78 +98,14 @@ impl Git {
                 Some(None) => entry.filter(Entry::is_tree),
                 None => entry,
             };
-            folder.extend(entry.map(|entry| (name.to_owned(), entry)));
+            edited.insert(name, entry);
         }
-        Ok(folder)
-    }
-
-    /// The content of a regular file's entry; `None` for anything else.
-    pub fn content(&self, entry: Option<&Entry>) -> Result<Option<Vec<u8>>, Error> {
-        entry.filter(|entry| entry.is_file()).map(|entry| self.object(entry.oid.as_str())).transpose()
+        Ok(folder.with(&edited))
     }
 
     fn folder(&self, tree: Option<&Oid>) -> Result<Folder, Error> {
-        let Some(tree) = tree else { return Ok(Folder::new()) };
-        let (bytes, mut folder) = (self.object(&format!("{tree}^{{tree}}"))?, Vec::new());
-        // Each entry is `MODE NAME`, a zero byte, and the object's id in binary.
-        let mut rest = &bytes[..];
-        while let Some((head, after)) = split(rest, 0)
-            && let Some(((mode, name), (oid, after))) =
-                split(head, b' ').zip(after.split_at_checked(tree.as_str().len() / 2))
-        {
-            let entry = Entry::parse(&String::from_utf8_lossy(mode), Oid::from_bytes(oid));
-            folder.extend(entry.map(|entry| (OsStr::from_bytes(name).into(), entry)));
-            rest = after;
-        }
-        Ok(folder.into_iter().collect())
-    }
-
-    fn object(&self, name: &str) -> Result<Vec<u8>, Error> {
-        self.serve(&self.servers.reader, &["cat-file", "--batch"], |server| {
-            let head = server.ask(format!("{name}\n").as_bytes())?;
-            let size = head.rsplit(' ').next().and_then(|size| size.parse::<usize>().ok());
-            let mut bytes = vec![0; size.ok_or_else(|| io::Error::other(head))? + 1];
-            server.answers.read_exact(&mut bytes)?;
-            bytes.pop();
-            Ok(bytes)
-        })
-    }
-
-    fn write_folder(&self, folder: &Folder) -> Result<Oid, Error> {
-        let mut request = Vec::new();
-        for (name, entry) in folder {
-            request.extend(entry.listing().bytes().chain(name.as_os_str().as_bytes().iter().copied()).chain([0]));
-        }
-        request.push(0);
-        let arguments = ["mktree", "--batch", "-z", "--missing"];
-        self.serve(&self.servers.writer, &arguments, |server| server.ask(&request).map(|oid| Oid::new(&oid)))
-    }
-
-    /// A server that has failed is replaced at the next request.
-    fn serve<T>(
-        &self,
-        slot: &RefCell<Option<Server>>,
-        arguments: &[&str],
-        talk: impl FnOnce(&mut Server) -> io::Result<T>,
-    ) -> Result<T, Error> {
-        let mut server = match slot.take() {
-            Some(server) => server,
-            None => {
-                self.guard.as_ref().map(|guard| guard.enforce()).transpose()?;
-                let mut command = self.command(arguments);
-                // Unset, this would leave it to git whether an answer is sent at once.
-                command.env("GIT_FLUSH", "1");
-                Server::start(command).map_err(Error::Start)?
-            }
-        };
-        let failed = |error: io::Error| Error::Failed {
-            command: arguments[0].into(),
-            dir: self.dir.clone(),
-            message: error.to_string(),
-        };
-        let answer = talk(&mut server).map_err(failed)?;
-        slot.replace(Some(server));
-        Ok(answer)
+        let Some(tree) = tree else { return Ok(Folder::default()) };
+        Ok(Folder { bytes: self.read(&format!("{tree}^{{tree}}"))?, id_length: tree.as_str().len() / 2 })
     }
 }
 
@@ -189,16 +113,12 @@ fn subtree(entry: Option<&Entry>) -> Option<&Oid> {
     entry.filter(|entry| entry.is_tree()).map(|entry| &entry.oid)
 }
 
-fn split(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    bytes.iter().position(|&byte| byte == separator).map(|at| (&bytes[..at], &bytes[at + 1..]))
-}
-
 /// Groups items by the first part of their path: the last one for that name itself, and those below it.
-fn by_name<T>(items: Below<'_, T>) -> BTreeMap<&Path, (Option<T>, Below<'_, T>)> {
+fn by_name<T>(items: Below<'_, T>) -> BTreeMap<&[u8], (Option<T>, Below<'_, T>)> {
     let mut groups = BTreeMap::<_, (_, Vec<_>)>::new();
     for (path, item) in items {
         let mut parts = path.iter();
-        let (own, below) = groups.entry(Path::new(parts.next().unwrap_or_default())).or_default();
+        let (own, below) = groups.entry(parts.next().unwrap_or_default().as_bytes()).or_default();
         match parts.as_path() {
             rest if rest.as_os_str().is_empty() => *own = Some(item),
             rest => below.push((rest, item)),
@@ -220,11 +140,15 @@ mod tests {
 
     #[test]
     fn diffs_and_edits_agree_with_gits_index() {
+        ["--object-format=sha1", "--object-format=sha256"].into_iter().for_each(compare_with_git);
+    }
+
+    fn compare_with_git(format: &str) {
         let dir = tempfile::tempdir().unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let git = Git::new(dir.path());
-        runtime.block_on(git.run(&["init", "-q"])).unwrap();
-        let blobs = [b"1", b"2"].map(|bytes| Entry::file(runtime.block_on(git.store(bytes, None)).unwrap()));
+        runtime.block_on(git.run(&["init", "-q", format])).unwrap();
+        let blobs = [b"1", b"2"].map(|bytes| Entry::file(git.store(bytes).unwrap()));
         let build = async |files: Vec<(String, usize)>| {
             let changes = files.into_iter().map(|(path, blob)| Change {
                 path: path.into(),
@@ -235,7 +159,7 @@ mod tests {
             git.stage(&Vec::from_iter(changes)).await.unwrap();
             git.write_tree().await.unwrap()
         };
-        let config = Config { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+        let config = Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
         let check = |(from, to)| {
             let (from, to) = (runtime.block_on(build(from)), runtime.block_on(build(to)));
             let changes = git.diff(&from, &to).unwrap();

@@ -1,5 +1,6 @@
 //! The directory that an agent works in: its repository, snapshots, worktrees and shared directories.
 
+mod backup;
 mod carry;
 mod excludes;
 mod position;
@@ -7,19 +8,21 @@ mod repository;
 pub mod scaffold;
 pub mod shared;
 mod snapshot;
+mod unsnapshotted;
 mod worktree;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+pub use backup::Backup;
 pub use carry::Carry;
 pub use excludes::is_lockfile;
 pub use position::{AGENT_MARK, Head, Position};
 pub use repository::Repository;
 
 use crate::files;
-use crate::git::{self, Git, Oid};
+use crate::git::{self, Entry, Git, Oid};
 use crate::layout::AIDD;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,10 +61,16 @@ pub struct Workspace {
 struct Known {
     /// The tree of the mirror index.
     tree: Option<Oid>,
+    /// Files that aidd has written and committed, and that the mirror has yet to take in.
+    written: BTreeMap<PathBuf, (Entry, String)>,
     /// With the content of the files that it was read from.
     head: Option<(Head, Vec<u8>)>,
+    /// The index as it was when its copy was made.
+    index_copied: files::Stamp,
     touched: BTreeSet<PathBuf>,
     left_out: BTreeMap<PathBuf, &'static str>,
+    /// The user's large untracked files.
+    aside: BTreeSet<PathBuf>,
 }
 
 impl Workspace {
@@ -74,7 +83,7 @@ impl Workspace {
             mirror: git.with_index(state.join("mirror")),
             prefix: repository.prefix.clone(),
             common_dir: repository.common_dir.clone(),
-            known: RefCell::default(),
+            known: RefCell::new(Known { aside: unsnapshotted::read_aside(&state)?, ..Known::default() }),
             root,
             git,
             git_dir,

@@ -88,11 +88,13 @@ impl Workspace {
     /// Records HEAD and keeps a copy of the index.
     pub async fn position(&self) -> Result<Position, Error> {
         let index = self.git_dir.join("index");
-        if index.exists() {
+        let stamp = files::stamp(&index);
+        if stamp.is_some() && stamp != self.known.borrow().index_copied {
             files::copy(&index, &self.state.join("index"))?;
+            self.known.borrow_mut().index_copied = stamp;
         }
         let reflog_length = self.git_dir.join("logs/HEAD").metadata().map_or(0, |it| it.len());
-        Ok(Position { head: self.head().await?, reflog_length, index: files::stamp(&index) })
+        Ok(Position { head: self.head().await?, reflog_length, index: stamp })
     }
 
     /// Undoes an agent's commits, switches, resets and staging, and leaves the files alone.

@@ -63,7 +63,9 @@ impl Repository {
 
     /// The user's own working tree.
     pub fn project(&self) -> Result<Workspace, Error> {
-        Workspace::new(self, self.root.clone(), self.git_dir.clone(), self.state.join("project"))
+        let project = Workspace::new(self, self.root.clone(), self.git_dir.clone(), self.state.join("project"))?;
+        // A worktree's mirror also becomes its index, which other programs read.
+        Ok(Workspace { mirror: project.mirror.without_index_checksum(), ..project })
     }
 
     /// Removes locks that a killed git left on aidd's own refs, which nothing else writes.
@@ -118,6 +120,7 @@ impl Workspace {
             files::write_atomic(&path, rules)?;
         }
         self.reseed()?;
+        self.known.borrow_mut().aside.clear();
         let empty = self.git.empty_tree()?;
         let mut all = self.git.diff(&empty, &self.snapshot().await?)?;
         if self.ignores_metadata().await? {

@@ -1,21 +1,22 @@
 //! Copies the directories and files listed in `copydirs.txt` into a project, and keeps them current.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use fs_extra::file::CopyOptions;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::event::Events;
 use crate::files::{self, failed};
 use crate::layout::AIDD;
+use crate::text::digest;
 
 /// The most files and folders that one source may hold.
 const MAX_ENTRIES: usize = 50_000;
@@ -55,8 +56,8 @@ impl Shared {
         let text = files::read_text(list)?.ok_or_else(|| Error::NoList(list.to_owned()))?;
         let list = std::path::absolute(list).map_err(failed("read", list))?;
         let locate = |path: &str| {
-            let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| Path::new(path).strip_prefix(home).ok());
-            let path = in_home.map_or_else(|| list.with_file_name("").join(path), |rest| user_home.join(rest));
+            let path =
+                files::below_home(path).map_or_else(|| list.with_file_name("").join(path), |rest| user_home.join(rest));
             if path.file_name().is_some() { path } else { path.canonicalize().unwrap_or(path) }
         };
         Ok(Self { sources: text.split(['\n', '\r']).filter_map(listed_path).map(locate).collect(), ..Self::default() })
@@ -76,7 +77,7 @@ impl Shared {
         }
         let project = &project.canonicalize().map_err(failed("open", project))?;
         let state = &fs::create_dir_all(state).and_then(|()| state.canonicalize()).map_err(failed("create", state))?;
-        let key = hex(&Sha256::digest(project.as_os_str().as_bytes())[..8]);
+        let key = digest(project.as_os_str().as_bytes(), 16);
         let record_file = state.join(format!("shared-{key}.json"));
         // Without its record, aidd deletes nothing and backs up more: a damaged one does no harm.
         let before: Record =
@@ -128,7 +129,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     fn skip(&self, path: &Path, why: impl std::fmt::Display) -> bool {
         let warning = format!("Skipping shared {}: {why}", path.display());
-        if self.shared.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+        if self.shared.warned.lock().insert(warning.clone()) {
             self.events.warn(warning);
         }
         false
@@ -205,8 +206,8 @@ impl Pass<'_> {
         if present.as_ref().is_some_and(|to| !to.is_file()) {
             return Err(io::Error::other("the project has a link or a folder in its place"));
         }
-        let digest = digest_of(source)?;
-        let current = present.map(|_| digest_of(&target)).transpose()?;
+        let digest = files::digest(source)?;
+        let current = present.map(|_| files::digest(&target)).transpose()?;
         let is_ours = known.is_some_and(|known| known.copied && Some(&known.digest) == current.as_ref());
         let differs = current.as_ref() != Some(&digest);
         if differs && current.is_some() && !is_ours {
@@ -229,7 +230,7 @@ impl Pass<'_> {
         let target = self.project.join(path);
         let Some(known) = self.record.remove(path) else { return Ok(false) };
         let in_place = target.is_file() && target.canonicalize()? == target;
-        if !known.copied || !in_place || digest_of(&target)? != known.digest {
+        if !known.copied || !in_place || files::digest(&target)? != known.digest {
             return Ok(false);
         }
         fs::remove_file(&target)?;
@@ -268,18 +269,4 @@ fn copy(source: &Path, target: &Path) -> io::Result<()> {
 
 fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
-}
-
-fn digest_of(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), [0; 32 << 10]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex(&hasher.finalize()[..16])),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -9,69 +9,90 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use nix::unistd::{AccessFlags, access};
-
-use super::excludes::{LITTER, OUTPUT, is_manifest, looks_secret};
+use super::excludes::{LITTER, OUTPUT, is_manifest};
 use super::{Error, Workspace};
 use crate::files;
 use crate::git::{self, Change, Entry, Oid};
 use crate::layout::AIDD;
 
-/// A larger untracked file is left out: it would bloat the repository, and forges refuse it.
-const LARGEST_NEW_FILE: u64 = 100 << 20;
+/// From about a thousand files on, a second git is started sooner than one goes through both files and folders.
+const LARGE_INDEX: u64 = 100 << 10;
 
 impl Workspace {
     /// Starts the mirror index afresh from the user's, whose file times spare reading every file.
     pub fn reseed(&self) -> Result<(), Error> {
         let (index, mirror) = (self.git_dir.join("index"), self.state.join("mirror"));
-        self.known.borrow_mut().tree = None;
+        self.forget_tree();
         Ok(if index.exists() { files::copy(&index, &mirror) } else { files::remove(&mirror) }?)
     }
 
     pub async fn snapshot(&self) -> Result<Oid, Error> {
-        let listing = self.list(&["-t", "--modified", "--others"]).await?;
         let (mut changed, mut left_out) = (BTreeSet::new(), BTreeMap::new());
-        for record in git::fields(&listing) {
+        for record in git::fields(&self.scan().await?) {
             let (path, is_new) = (git::path(&record[2..]), record[0] == b'?');
-            match is_new.then(|| self.objection_to(&path)).flatten() {
-                Some(why) => _ = left_out.insert(path, why),
-                None => _ = changed.insert(path),
-            }
+            let objection = self.objection_to(&path, is_new).await?;
+            left_out.extend(objection.map(|why| (path.clone(), why)));
+            changed.extend((objection.is_none() || !is_new).then_some(path));
         }
         self.known.borrow_mut().left_out = left_out;
-        if !changed.is_empty() {
-            self.known.borrow_mut().tree = None;
-            // A file that replaced a folder, or the reverse, can only be added once the old paths are gone.
-            let (present, gone): (Vec<_>, Vec<_>) = changed.iter().partition(|path| self.holds(path));
-            for (paths, how) in [(gone, "--force-remove"), (present, "--remove")] {
-                if !paths.is_empty() {
-                    let update = ["update-index", "--add", how, "--replace", "-z", "--stdin"];
-                    self.mirror.feed(&update, &git::path_list(paths)).await?;
-                }
-            }
-            self.known.borrow_mut().touched.extend(changed);
-        }
-        if let Some(tree) = self.known.borrow().tree.clone() {
+        if let Some(tree) = self.foreseen(&changed)? {
             return Ok(tree);
         }
+        self.forget_tree();
+        // A file that replaced a folder, or the reverse, can only be added once the old paths are gone.
+        let stays = |path: &&PathBuf| self.holds(path) && !self.known.borrow().left_out.contains_key(*path);
+        let (present, gone): (Vec<_>, Vec<_>) = changed.iter().partition(stays);
+        for (paths, how) in [(gone, "--force-remove"), (present, "--remove")] {
+            if !paths.is_empty() {
+                let update = ["update-index", "--add", how, "--replace", "-z", "--stdin"];
+                self.mirror.feed(&update, &git::path_list(paths)).await?;
+            }
+        }
+        self.known.borrow_mut().touched.extend(changed);
         let tree = self.mirror.write_tree().await?;
         self.known.borrow_mut().tree = Some(tree.clone());
         Ok(tree)
     }
 
-    /// Why a new file cannot be in a snapshot.
-    fn objection_to(&self, path: &Path) -> Option<&'static str> {
-        let full = self.root.join(path);
-        match full.symlink_metadata().ok()? {
-            found if found.is_dir() => Some("is a repository of its own"),
-            _ if looks_secret(path) => Some("looks like a secret"),
-            found if found.len() > LARGEST_NEW_FILE => Some("is over 100 MiB"),
-            found if found.is_file() && access(&full, AccessFlags::R_OK).is_err() => Some("cannot be read"),
-            _ => None,
+    /// The files that differ from the mirror, each after a letter and a space.
+    async fn scan(&self) -> Result<Vec<u8>, Error> {
+        if self.state.join("mirror").metadata().map_or(0, |index| index.len()) < LARGE_INDEX {
+            return self.list(&["-t", "--modified", "--others"]).await;
+        }
+        let (modified, new) = tokio::join!(self.list(&["-t", "--modified"]), self.list(&["-t", "--others"]));
+        Ok([modified?, new?].concat())
+    }
+
+    /// Tells of a file that aidd has written, and whose content git holds as `entry`.
+    pub fn wrote(&self, path: PathBuf, entry: &Entry, text: &str) {
+        // How git converts a carriage return depends on the index.
+        if !text.contains('\r') {
+            self.known.borrow_mut().written.insert(path, (entry.clone(), text.to_owned()));
         }
     }
 
-    /// The last snapshot, where nothing is known to have changed since.
+    /// The snapshot, if no file has `changed` but as aidd [`wrote`](Self::wrote) it. That saves rewriting the mirror.
+    fn foreseen(&self, changed: &BTreeSet<PathBuf>) -> Result<Option<Oid>, Error> {
+        let known = self.known.borrow();
+        let change = |path: &PathBuf| {
+            let ((entry, text), full) = (known.written.get(path)?, self.root.join(path));
+            let is_plain =
+                self.holds(path) && full.symlink_metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o100 == 0);
+            let is_intact = is_plain && files::read(&full).ok()?? == text.as_bytes();
+            is_intact.then(|| Change { path: path.clone(), from: None, to: Some(entry.clone()) })
+        };
+        let changes: Option<Vec<_>> = changed.iter().map(change).collect();
+        Ok(known.tree.as_ref().zip(changes).map(|(tree, changes)| self.git.tree_with(tree, &changes)).transpose()?)
+    }
+
+    /// For when the mirror is about to change.
+    fn forget_tree(&self) {
+        let mut known = self.known.borrow_mut();
+        known.tree = None;
+        known.written.clear();
+    }
+
+    /// The mirror's tree, for when nothing but aidd's own files can have changed since the last snapshot.
     pub async fn recent_snapshot(&self) -> Result<Oid, Error> {
         let known = self.known.borrow().tree.clone();
         match known {
@@ -101,7 +122,7 @@ impl Workspace {
                 let _ = folders.into_iter().try_for_each(fs::remove_dir);
             }
         }
-        self.known.borrow_mut().tree = None;
+        self.forget_tree();
         self.known.borrow_mut().touched.extend(changes.iter().map(|change| change.path.clone()));
         self.mirror.stage(changes).await?;
         if !written.is_empty() {
@@ -123,28 +144,9 @@ impl Workspace {
         std::mem::take(&mut self.known.borrow_mut().touched)
     }
 
-    /// The files that are not ignored, and that the last snapshot could not hold, each with the reason.
-    pub fn left_out(&self) -> BTreeMap<PathBuf, &'static str> {
-        self.known.borrow().left_out.clone()
-    }
-
     /// Paths in the snapshot that the ignore rules match, as happens once the rules change.
     pub async fn ignored_in_snapshot(&self) -> Result<HashSet<PathBuf>, Error> {
         Ok(git::fields(&self.list(&["--cached", "--ignored"]).await?).map(git::path).collect())
-    }
-
-    /// Ignored files, and wholly ignored folders without their content.
-    pub async fn ignored(&self) -> Result<Vec<PathBuf>, Error> {
-        Ok(git::fields(&self.list(&["--others", "--ignored", "--directory"]).await?).map(git::path).collect())
-    }
-
-    /// Removes the files that aidd was writing when it was killed.
-    pub async fn remove_half_written(&self) -> Result<(), Error> {
-        let metadata = walkdir::WalkDir::new(self.dir.join(AIDD)).into_iter().flatten().map(|it| it.into_path());
-        let paths = self.ignored().await?.into_iter().map(|path| self.root.join(path)).chain(metadata);
-        let is_ours =
-            |path: &PathBuf| path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(files::TEMP_PREFIX));
-        Ok(paths.filter(is_ours).filter(|path| path.is_file()).try_for_each(|path| files::remove(&path))?)
     }
 
     /// The files that say which dependencies the project has, as they are now.
@@ -154,7 +156,7 @@ impl Workspace {
     }
 
     /// `git ls-files` on the mirror. Rules on the command line outrank every ignore file, and the last match wins.
-    async fn list(&self, flags: &[&str]) -> Result<Vec<u8>, Error> {
+    pub(super) async fn list(&self, flags: &[&str]) -> Result<Vec<u8>, Error> {
         let mut own = String::from("/");
         for character in self.in_repository(AIDD).to_string_lossy().chars() {
             own.extend(r"\*?[".contains(character).then_some('\\').into_iter().chain([character]));

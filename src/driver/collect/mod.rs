@@ -9,11 +9,11 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
+use super::branches::{keep_tree, keepsake};
 use super::claim::Claim;
 use super::journal::Running;
 use super::metadata::{self, Ruling};
-use super::session::Session;
-use super::shelf::keepsake;
+use super::session::{Session, some_of};
 use crate::backlog::{self, Feature};
 use crate::config::rules::Globs;
 use crate::event::Events;
@@ -93,6 +93,7 @@ impl Collector<'_> {
         let protect = Globs::new(&running.protect).ok();
         let wiped = changes.iter().any(|change| change.to.is_none() && metadata::is_keystone(workspace, &change.path));
         let (mut kept, mut undone, mut rewritten) = (Vec::new(), Vec::new(), false);
+        let (mut outside, mut replaced) = (Vec::new(), Vec::new());
         for mut change in changes {
             let last_commit = uncommitted.get(&change.path).filter(|_| !workspace.is_metadata(&change.path));
             let local = workspace.local(&change.path);
@@ -103,7 +104,7 @@ impl Collector<'_> {
                 _ if earlier.get(&change.path) == Some(&change.to) => Ruling::Keep,
                 None if workspace::is_lockfile(&change.path) => Ruling::Keep,
                 None => {
-                    session.flag(self.events, change.path.display(), "changed outside the project, and not committed");
+                    outside.push(change.path);
                     continue;
                 }
                 Some(local) if protect.as_ref().is_some_and(|protect| protect.matches(local, false)) => {
@@ -113,7 +114,7 @@ impl Collector<'_> {
                 Some(local) if last_commit.is_some() && self.is_shared(local) => continue,
                 Some(local) if local.starts_with(AIDD) => metadata::rule(workspace, &running.work, &change, wiped)?,
                 Some(_) => match last_commit.filter(|_| !session.desk.isolated) {
-                    Some(committed) => self.keep_users_edits(&change, committed.as_ref()).await?,
+                    Some(committed) => self.keep_users_edits(&change, committed.as_ref(), &mut replaced).await?,
                     None => Ruling::Keep,
                 },
             };
@@ -135,6 +136,8 @@ impl Collector<'_> {
             kept.push(change);
         }
 
+        self.flag(&outside, "changed outside the project, and not committed");
+        self.save_users_versions(&replaced).await?;
         let abandoned = moves.abandoned.filter(|_| !leaked);
         git.update_refs(&Vec::from_iter(abandoned.as_ref().map(keepsake))).await?;
         if !undone.is_empty() {
@@ -145,7 +148,8 @@ impl Collector<'_> {
         }
         if rules_changed || !claim.user_files.is_empty() {
             self.drop_ignored(&mut kept, &uncommitted).await?;
-            claim.user_files.retain(|path| kept.iter().any(|change| change.path == Path::new(path)));
+            let paths = Change::paths(&kept);
+            claim.user_files.retain(|path| paths.contains(Path::new(path)));
         }
         if rules_changed {
             claim.hidden = self.hidden_test_files().await?;
@@ -198,25 +202,14 @@ impl Collector<'_> {
     }
 
     async fn undo(&self, changes: &[Change], snapshot: &Oid) -> Result<(), Error> {
-        let (git, start) = (&self.workspace.git, &self.running.position.head.commit);
-        let mut text = format!("Undid changes to {}", list(changes));
+        let mut text = format!("Undid changes to {}", some_of(changes.iter().map(|change| &change.path)));
         if changes.iter().any(|change| change.to.is_some()) {
-            let message = format!("The tree after iteration {}\n", self.running.iteration);
-            let saved = keepsake(&git.commit(snapshot.clone(), &[&start.id], &message).await?.id);
-            text += &format!("; they are kept on {}", saved.name);
-            git.update_refs(&[saved]).await?;
+            let message = format!("The tree after iteration {}", self.running.iteration);
+            let saved = keep_tree(self.workspace, snapshot, &[&self.running.position.head.commit.id], &message).await?;
+            text += &format!("; they are kept on {saved}");
         }
         self.workspace.put(&Change::all_reversed(changes)).await?;
         self.events.warn(text + ".");
         Ok(())
-    }
-}
-
-/// The first few paths.
-pub fn list(changes: &[Change]) -> String {
-    let names: Vec<_> = changes.iter().take(5).map(|change| change.path.display().to_string()).collect();
-    match changes.len() - names.len() {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names.join(", ")),
     }
 }

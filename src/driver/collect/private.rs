@@ -1,27 +1,28 @@
 //! What must stay out of a commit, or stay as the user had it: secrets, ignored files and uncommitted edits.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use super::{Collector, Side};
 use crate::driver::Error;
+use crate::driver::branches::keep_tree;
 use crate::driver::metadata::Ruling;
-use crate::driver::shelf::keepsake;
+use crate::driver::work::Work;
 use crate::files;
 use crate::gate::tamper;
 use crate::git::{Change, Entry};
-use crate::workspace::Carry;
 
 impl Collector<'_> {
-    fn flag(&self, path: &std::path::Path, reason: impl Into<String>) {
-        self.session.flag(self.events, path.display(), reason);
+    pub(super) fn flag(&self, paths: &[impl AsRef<Path>], reason: &str) {
+        self.session.flag_paths(self.events, paths, reason);
     }
 
     /// Puts back the user's files that no snapshot holds.
     pub(super) fn restore_unsnapshotted(&self) -> Result<(), Error> {
         if std::ptr::eq(self.workspace, &*self.session.desk.project) {
-            for (path, copy) in Carry::restore(self.workspace, self.running.iteration)? {
-                self.flag(&path, format!("it was overwritten; what it held is in {}", copy.display()));
+            for (paths, folder) in self.session.carry.borrow().backup.restore(self.workspace, self.running.iteration)? {
+                self.flag(&paths, &format!("it was overwritten; what it held is in {}", folder.display()));
             }
         }
         Ok(())
@@ -35,7 +36,7 @@ impl Collector<'_> {
             Ok(matches!(secrets.mask_bytes(&bytes), Cow::Owned(_)))
         };
         let is_new = |it: &&Change| it.to.as_ref().is_some_and(Entry::is_file) && earlier.get(&it.path) != Some(&it.to);
-        let (mut found, mut users) = (false, HashSet::new());
+        let (mut users, mut agents) = (Vec::new(), Vec::new());
         for change in changes.iter().filter(|_| !secrets.is_empty()).filter(is_new) {
             let file = workspace.root.join(&change.path);
             let bytes = std::fs::read(&file).map_err(files::failed("read", &file))?;
@@ -45,21 +46,27 @@ impl Collector<'_> {
             if holds_secret(last.get(&change.path))? {
                 continue;
             }
-            found = true;
             if !workspace.is_metadata(&change.path) && holds_secret(change.from.as_ref())? {
-                self.flag(&change.path, "the agent changed it, but it holds a secret of yours, so it is not committed");
-                users.insert(change.path.clone());
+                users.push(change.path.clone());
             } else {
                 files::write_atomic(&file, masked)?;
-                self.flag(&change.path, "it held one of your secrets, now masked");
+                agents.push(change.path.clone());
             }
         }
+        self.flag(&users, "the agent changed it, but it holds a secret of yours, so it is not committed");
+        self.flag(&agents, "it held one of your secrets, now masked");
         changes.retain(|change| !users.contains(&change.path));
-        Ok(found)
+        Ok(!(users.is_empty() && agents.is_empty()))
     }
 
-    /// An agent may have thrown the user's uncommitted edits away before it made its own. They are merged back.
-    pub(super) async fn keep_users_edits(&self, change: &Change, committed: Option<&Entry>) -> Result<Ruling, Error> {
+    /// An agent may have thrown the user's uncommitted edits away before it made its own. They are merged back,
+    /// or else the path is added to `replaced`.
+    pub(super) async fn keep_users_edits(
+        &self,
+        change: &Change,
+        committed: Option<&Entry>,
+        replaced: &mut Vec<PathBuf>,
+    ) -> Result<Ruling, Error> {
         let git = &self.workspace.git;
         let (Some(users), Some(agents)) = (&change.from, &change.to) else { return Ok(Ruling::Keep) };
         if committed.is_some()
@@ -69,17 +76,33 @@ impl Collector<'_> {
             let merged = git.content(Some(&merged).filter(|merged| merged.oid != agents.oid))?;
             return Ok(merged.map_or(Ruling::Keep, Ruling::Rewrite));
         }
-        let [old, users, agents] = [committed, Some(users), Some(agents)].map(|entry| git.content(entry));
-        let (old, users, agents) = (old?.unwrap_or_default(), users?.unwrap_or_default(), agents?.unwrap_or_default());
-        let accounted: HashSet<_> =
-            [&old, &agents].into_iter().flat_map(|text| text.split(|&byte| byte == b'\n')).collect();
-        if users.split(|&byte| byte == b'\n').any(|line| !accounted.contains(line)) {
-            let (base, start) = (self.running.base.clone(), &self.running.position.head.commit.id);
-            let saved = keepsake(&git.commit(base, &[start], "Your uncommitted work\n").await?.id);
-            self.flag(&change.path, format!("the agent replaced uncommitted lines; your version is on {}", saved.name));
-            git.update_refs(&[saved]).await?;
+        if self.drops_lines(committed, users, agents)? {
+            replaced.push(change.path.clone());
         }
         Ok(Ruling::Keep)
+    }
+
+    /// Whether the user's version may hold lines that are in neither of the others.
+    fn drops_lines(&self, committed: Option<&Entry>, users: &Entry, agents: &Entry) -> Result<bool, Error> {
+        let git = &self.workspace.git;
+        if git.any_is_large(committed.into_iter().chain([users, agents]))? {
+            return Ok(true);
+        }
+        let text =
+            |entry| git.content(entry).map(|bytes| String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned());
+        let (committed, users, agents) = (text(committed)?, text(Some(users))?, text(Some(agents))?);
+        let accounted: HashSet<_> = committed.lines().chain(agents.lines()).collect();
+        let is_ticked = |line: &str| matches!(&self.running.work, Work::Todo(item) if line.trim_end().ends_with(item));
+        Ok(users.lines().any(|line| !accounted.contains(line) && !is_ticked(line)))
+    }
+
+    pub(super) async fn save_users_versions(&self, replaced: &[PathBuf]) -> Result<(), Error> {
+        if !replaced.is_empty() {
+            let start = &self.running.position.head.commit.id;
+            let saved = keep_tree(self.workspace, &self.running.base, &[start], "Your uncommitted work").await?;
+            self.flag(replaced, &format!("the agent replaced uncommitted lines; your version is on {saved}"));
+        }
+        Ok(())
     }
 
     /// Leaves out untracked files that the ignore rules have come to match.
@@ -92,7 +115,7 @@ impl Collector<'_> {
 
     /// Settings for a test runner that the agent has written and had git ignore.
     pub(super) async fn hidden_test_files(&self) -> Result<Vec<String>, Error> {
-        let is_hidden = |path: &std::path::PathBuf| {
+        let is_hidden = |path: &PathBuf| {
             let file = self.workspace.root.join(path);
             let content =
                 files::read(&file).ok().flatten().filter(|_| files::changed_after(&file, self.running.started));
@@ -110,10 +133,14 @@ impl Collector<'_> {
 
     /// True if the agent has written files that can be in no commit.
     pub(super) fn flag_left_out(&self) -> bool {
-        let mut left_out = self.workspace.left_out();
-        left_out.retain(|path, _| files::changed_after(&self.workspace.root.join(path), self.running.started));
-        left_out.retain(|path, _| !self.session.carry.borrow().guards(path));
-        left_out.iter().for_each(|(path, why)| self.flag(path, format!("not committed: it {why}")));
-        !left_out.is_empty()
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for (path, why) in self.workspace.left_out() {
+            let is_written = files::changed_after(&self.workspace.root.join(&path), self.running.started);
+            if is_written && !self.session.carry.borrow().backup.is_private(&path) {
+                by_reason.entry(why).or_default().push(path);
+            }
+        }
+        by_reason.iter().for_each(|(why, paths)| self.flag(paths, &format!("not committed: it {why}")));
+        !by_reason.is_empty()
     }
 }

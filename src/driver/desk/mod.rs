@@ -16,7 +16,7 @@ use super::journal::{Journal, Transaction, transition};
 use crate::backlog::{self, Backlog, Feature};
 use crate::event::Events;
 use crate::files;
-use crate::git::{Change, Entry, Oid, RefUpdate};
+use crate::git::{Change, Oid, RefUpdate};
 use crate::layout::AIDD;
 use crate::workspace::{Head, Repository, Workspace};
 
@@ -168,7 +168,7 @@ impl Desk {
         let mut all = draft.changes;
         for (local, text) in &draft.writes {
             let path = workspace.in_repository(local);
-            let to = Some(Entry::file(workspace.git.store(text.as_bytes(), Some(&path)).await?));
+            let to = Some(workspace.git.store_as(&path, text.as_bytes()).await?);
             all.push(Change { path, from: None, to });
         }
         let is_committed = |change: &&Change| !(self.ignores_metadata && workspace.is_metadata(&change.path));
@@ -247,6 +247,12 @@ impl Desk {
             let earlier = self.scribbles.borrow_mut().remove(path).map(|(earlier, _)| earlier);
             let earlier = earlier.map_or_else(|| files::read(&file), Ok)?;
             files::write_atomic(&file, text)?;
+            let in_repository = workspace.in_repository(path);
+            if let Some(entry) =
+                transaction.stage.iter().rfind(|it| it.path == in_repository).and_then(|it| it.to.as_ref())
+            {
+                workspace.wrote(in_repository, entry, text);
+            }
             self.scribbles.borrow_mut().insert(path.clone(), (earlier, text.clone()));
         }
         let put = transaction.put.iter().filter_map(|change| workspace.local(&change.path));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::{Desk, Error, SIDE_WORKTREE};
 use crate::backlog::{Backlog, Status};
 use crate::files;
-use crate::git::{Change, Commit, Oid, RefUpdate};
+use crate::git::{Change, Commit, RefUpdate};
 use crate::workspace::{Head, Workspace};
 
 impl Desk {
@@ -78,8 +78,7 @@ impl Desk {
         git.update_refs(&[RefUpdate { name, new: Some(tip.id.clone()), old: found.map(|it| it.id) }]).await?;
 
         // What the user has added to the backlog comes along, unless the branch has its own version.
-        let fork =
-            git.ask(&["merge-base", ours.id.as_str(), tip.id.as_str()]).await?.map_or(ours.id, |id| Oid::new(&id));
+        let fork = git.fork_point(&ours.id, &tip.id).await?.unwrap_or(ours.id);
         let mut overlay = git.diff(&fork, &self.project.snapshot().await?)?;
         let taken: HashSet<_> = git.diff(&fork, &tip.id)?.into_iter().map(|change| change.path).collect();
         overlay.retain(|change| self.project.is_metadata(&change.path) && !taken.contains(&change.path));

@@ -16,7 +16,7 @@ fn only_new_features_are_kept_and_a_later_run_builds_them() {
         let script = r#"
             echo fixed > main.sh; echo x > Cargo.lock; rm -f draft.txt; echo x > .aidd/notes.md; git commit -qam Fix
             feature old false; feature leak "" ', "status": "verified", "passes": true, "aidd": {"attempts": 9}'"#;
-        world.drive(script, &[&["--audit", "Security"], flags].concat()).exits(0).says("1 finding(s)");
+        world.drive(script, &[&["--audit", "Security"], flags].concat()).exits(0).says("1 finding ");
 
         assert_eq!(world.calls(), ["audit 1"]);
         assert!(world.prompt(1).contains("Say who could do what"));
@@ -67,7 +67,7 @@ fn all_audits_include_the_users_own() {
 fn broken_findings_go_back_and_do_not_stop_the_next_audit() {
     let world = World::backlog(&["a"]);
     let script = r#"if test "$AIDD_ITERATION" = 3; then feature good; else feature bad '" oops'; fi"#;
-    world.drive(script, &["--audit", "tests,security", "--max-attempts", "2"]).exits(75).says("1 audit(s)");
+    world.drive(script, &["--audit", "tests,security", "--max-attempts", "2"]).exits(75).says("1 audit could");
     assert!(world.prompt(2).contains("bad/feature.json"));
     assert_eq!(world.sh("ls .aidd/features | xargs"), "a good");
     assert_eq!(world.git_status(), "");

@@ -5,6 +5,7 @@ mod crashes;
 mod flags;
 mod gate;
 mod graphs;
+mod large_files;
 mod limits;
 mod modes;
 mod notify;

@@ -48,7 +48,7 @@ fn a_new_project_needs_a_spec_and_nothing_is_written_without_one() {
 #[test]
 fn documents_and_editor_folders_are_not_code() {
     let world = World::new();
-    for path in ["README.md", "LICENSE", "idea.txt", ".vscode/settings.json"] {
+    for path in ["README.md", "LICENSE", "LICENSE-APACHE-2.0", "idea.txt", ".vscode/settings.json"] {
         world.write(path, "text\n");
     }
     world.drive(&planner(PLAN), &["--spec", "idea.txt"]).exits(0);
@@ -58,9 +58,10 @@ fn documents_and_editor_folders_are_not_code() {
 #[test]
 fn existing_code_is_onboarded_without_scaffolding() {
     let world = World::new();
-    world.write("main.sh", "echo hello\n");
+    world.write("notice-board.sh", "echo hello\n");
     world.write(".env", "KEY=1\n");
-    let plan = r#"echo Greets. > .aidd/app_spec.txt; feature old 'sh main.sh' ', "status": "verified"'; feature new"#;
+    let plan =
+        r#"echo Greets. > .aidd/app_spec.txt; feature old 'sh notice-board.sh' ', "status": "verified"'; feature new"#;
     world.drive(&planner(plan), &[]).exits(0);
     assert_eq!(world.calls(), ["onboarding 1", "coding new 1"]);
     assert_eq!((world.status("old"), world.status("new")), ("completed".into(), "verified".into()));

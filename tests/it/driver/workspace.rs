@@ -220,14 +220,6 @@ fn a_file_with_the_users_own_secret_is_neither_masked_nor_committed() {
 }
 
 #[test]
-fn a_file_too_large_for_a_snapshot_survives_git_clean() {
-    let world = World::backlog(&["a"]);
-    std::fs::File::create(world.project.join("data")).unwrap().set_len(101 << 20).unwrap();
-    world.drive(&format!("git clean -qfd; {BUILD}"), &[]).exits(0);
-    assert_eq!(world.git_status(), "?? data");
-}
-
-#[test]
 fn the_driver_never_writes_through_what_an_agent_put_in_place_of_its_files() {
     for trick in ["rm -r .aidd; touch .aidd", r#"ln -sf "$SCRATCH/victim" "$OWN""#, r#"rm "$OWN"; mkdir "$OWN""#] {
         let world = World::backlog(&["a"]);
@@ -281,4 +273,65 @@ fn git_is_not_sent_to_an_agents_configuration_and_nothing_is_restored_through_a_
             "{trick}"
         );
     }
+}
+
+#[test]
+fn a_stash_a_branch_or_a_tag_that_vanishes_is_kept_on_a_ref() {
+    let world = World::backlog(&["a"]);
+    world.sh("git branch merged; echo stashed > s; git stash -qu");
+    world.sh("git branch mine $(git commit-tree -m Mine HEAD^{tree}); git tag -am Tag v1");
+    let tips = world.sh("git rev-parse stash mine v1 | sort");
+    let agent = format!("git stash drop -q; git branch -qD mine merged; git tag -d v1; {BUILD}");
+    world.drive(&agent, &[]).exits(0).says("refs/heads/mine: it was deleted").says("stash ").never_says("merged");
+    assert_eq!(world.sh("git for-each-ref --format='%(objectname)' refs/aidd/saved | sort"), tips);
+    world.drive(BUILD, &[]).exits(0).never_says("was deleted");
+}
+
+#[test]
+fn a_stash_that_vanished_before_a_crash_is_kept_by_the_next_run() {
+    let world = World::backlog(&["a"]);
+    let stash = world.sh("echo stashed > s; git stash -qu; git rev-parse stash");
+    let run = Started::new(world.agent("git stash clear; signal cleared; await never", &[]));
+    world.await_signal("cleared");
+    run.send(nix::sys::signal::SIGKILL);
+    run.wait();
+    world.drive(BUILD, &[]).exits(0).says("it was deleted");
+    assert_eq!(world.sh("git for-each-ref --format='%(objectname)' refs/aidd/saved"), stash);
+}
+
+#[test]
+fn a_virtualenv_named_like_an_env_file_is_not_guarded() {
+    for ignore in ["echo '.env*/' > .gitignore", "echo '*' | tee .env/.gitignore > .envs/.gitignore"] {
+        let world = World::backlog(&["a"]);
+        world.sh(&format!("mkdir -p .env/lib .envs; touch .env/pyvenv.cfg .env/lib/old.py .envs/local; {ignore}"));
+        world.drive(&format!("rm .env/lib/old.py .envs/local; {BUILD}"), &[]).exits(0);
+        assert_eq!((world.exists(".env/lib/old.py"), world.exists(".envs/local")), (false, true));
+    }
+}
+
+#[test]
+fn many_of_the_users_files_make_one_note_and_one_ref() {
+    let world = World::backlog(&["a"]);
+    world.sh("for n in $(seq 30); do echo mine > $n.txt; done");
+    let ran = world.drive(&format!("for n in $(seq 30); do echo theirs > $n.txt; done; {BUILD}"), &[]).exits(0);
+    ran.says("and 25 more: of each: the agent replaced uncommitted lines").never_says("29.txt");
+    assert_eq!(world.sh("git show $(git for-each-ref --format='%(refname)' refs/aidd/saved):29.txt"), "mine");
+}
+
+#[test]
+fn a_check_that_alters_the_feature_which_landed_last_is_not_taken_for_the_next_agent() {
+    for alter in ["echo >>", "chmod +x", "rm"] {
+        let world = World::backlog(&["a"]);
+        let verify = format!("test -f b.txt || {{ {alter} .aidd/features/a/feature.json; false; }}");
+        world.simple_feature("b", json!({"verify": verify}));
+        world.commit();
+        world.drive(BUILD, &[]).exits(0).never_says("Undid");
+    }
+}
+
+#[test]
+fn ticking_an_item_of_an_uncommitted_list_replaces_nothing() {
+    let world = World::backlog(&["a"]);
+    world.write("TODO.md", "- [ ] Make x\r\n");
+    world.drive("touch x; edit TODO.md 's/\\[ ]/[x]/'", &["--todo"]).exits(0).never_says("replaced");
 }

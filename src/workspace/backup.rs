@@ -1,0 +1,114 @@
+//! Guards the user's files that no snapshot holds against an agent's `git clean`, `rm` or overwriting.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::Workspace;
+use super::carry::{files_below, mirror};
+use crate::files;
+
+/// Large files are copied, the smallest first, up to this much in all. The others only get a second name.
+const MOST_COPIED: u64 = 2 << 30;
+/// Of a larger file that is overwritten again and again, as a database is, a run keeps only the first version.
+const LARGEST_KEPT_TWICE: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Backup {
+    /// By their paths from the top of the repository.
+    private: BTreeSet<PathBuf>,
+    /// Those of which this run has kept an overwritten version.
+    kept: RefCell<BTreeSet<PathBuf>>,
+}
+
+/// Files that were overwritten, and the folder that has what they held.
+pub type Overwritten = (Vec<PathBuf>, PathBuf);
+
+impl Backup {
+    /// `private` are ignored files and secrets. Whatever snapshots leave out is guarded too.
+    pub fn of(private: BTreeSet<PathBuf>) -> Self {
+        Self { private, kept: RefCell::default() }
+    }
+
+    pub fn is_private(&self, path: &Path) -> bool {
+        self.private.contains(path)
+    }
+
+    pub fn make(&self, project: &Workspace) -> Result<(), files::Error> {
+        let copy = |path: &PathBuf| mirror(&project.root, &copies(project), path, |_, target| target);
+        self.private.iter().try_for_each(copy)?;
+        let _ = fs::remove_dir_all(links(project));
+        let size = |path: &Path| project.root.join(path).metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
+        let others = project.left_out().into_keys().filter(|path| !self.is_private(path));
+        let mut total = 0;
+        for (size, path) in BTreeSet::from_iter(others.filter_map(|path| Some((size(&path)?, path)))) {
+            total += size;
+            // A full disk is no reason to end the run.
+            if total > MOST_COPIED || !project.is_set_aside(&path) || copy(&path).is_err() {
+                files::remove(&copies(project).join(&path))?;
+                let _ = link(&project.root.join(&path), &links(project).join(path));
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back what has been deleted, and keeps what has been overwritten.
+    pub fn restore(&self, project: &Workspace, iteration: u64) -> Result<[Overwritten; 2], files::Error> {
+        let mut overwritten = [project.state.join("overwritten"), project.git_dir.join("aidd-overwritten")]
+            .map(|folder| (Vec::new(), folder.join(iteration.to_string())));
+        let [(copied, copied_to), (linked, linked_to)] = &mut overwritten;
+        let (copies, links) = (copies(project), links(project));
+        for path in files_below(&copies, usize::MAX, &copies) {
+            let (file, copy) = (project.root.join(&path), copies.join(&path));
+            if file.symlink_metadata().is_err() {
+                mirror(&copies, &project.root, &path, |_, target| target)?;
+            } else if differ(&file, &copy) && self.is_worth_keeping(&path, &copy) {
+                mirror(&copies, copied_to, &path, |_, target| target)?;
+                copied.push(path);
+            }
+        }
+        for path in files_below(&links, usize::MAX, &links) {
+            let (file, name) = (project.root.join(&path), links.join(&path));
+            let inode = |path: &Path| path.symlink_metadata().ok().map(|it| it.ino());
+            if link(&name, &file).is_err() && inode(&file) != inode(&name) && self.is_worth_keeping(&path, &name) {
+                linked.extend(link(&name, &linked_to.join(&path)).ok().map(|()| path));
+            }
+        }
+        Ok(overwritten)
+    }
+
+    fn is_worth_keeping(&self, path: &Path, backup: &Path) -> bool {
+        self.kept.borrow_mut().insert(path.to_owned())
+            || backup.symlink_metadata().is_ok_and(|it| it.len() <= LARGEST_KEPT_TWICE)
+    }
+
+    /// Deletes the backups, so that no copy of a secret outlasts the run.
+    pub fn forget(project: &Workspace) {
+        let _ = [copies(project), links(project)].map(fs::remove_dir_all);
+    }
+}
+
+/// A copy has its file's size and time, so an untouched file is not read.
+fn differ(file: &Path, copy: &Path) -> bool {
+    if file.is_symlink() || copy.is_symlink() {
+        return fs::read_link(file).ok() != fs::read_link(copy).ok();
+    }
+    let [now, then] = [file, copy].map(|path| files::stamp(path).map(|(_, size, time)| (size, time)));
+    now != then && (!file.is_file() || files::digest(file).ok() != files::digest(copy).ok())
+}
+
+fn copies(project: &Workspace) -> PathBuf {
+    project.state.join("carry")
+}
+
+/// On the project's file system, as hard links must be.
+fn links(project: &Workspace) -> PathBuf {
+    project.git_dir.join("aidd-kept").join(project.prefix.to_string_lossy().replace('/', "%") + "%")
+}
+
+/// Fails if `to` exists.
+fn link(from: &Path, to: &Path) -> std::io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::hard_link(from, to))
+}

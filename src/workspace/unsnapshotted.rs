@@ -1,0 +1,83 @@
+//! The files that a snapshot does not hold, and why.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::excludes::looks_secret;
+use super::{Error, Workspace};
+use crate::layout::AIDD;
+use crate::{files, git};
+
+/// A larger untracked file is left out: it would bloat the repository, and forges refuse it.
+const LARGEST_NEW_FILE: u64 = 100 << 20;
+/// The same for one of the user's, such as a database: git would store each version that a check leaves behind.
+const LARGEST_OF_THE_USERS: u64 = 10 << 20;
+/// Lists the files that are set aside, for the run after a crash.
+const ASIDE: &str = "aside";
+
+pub(super) fn read_aside(state: &Path) -> Result<BTreeSet<PathBuf>, Error> {
+    Ok(git::fields(&files::read(&state.join(ASIDE))?.unwrap_or_default()).map(git::path).collect())
+}
+
+impl Workspace {
+    /// Keeps the large untracked files that are here now out of this run's snapshots, unless they are `work`.
+    pub async fn set_aside_large_files(&self, is_work: impl Fn(&Path) -> bool) -> Result<(), Error> {
+        let mut aside: BTreeSet<_> = git::fields(&self.list(&["--others"]).await?).map(git::path).collect();
+        aside.retain(|path| self.size_of(path) > LARGEST_OF_THE_USERS && !self.is_metadata(path) && !is_work(path));
+        files::write_atomic(&self.state.join(ASIDE), git::path_list(&aside))?;
+        self.known.borrow_mut().aside = aside;
+        Ok(())
+    }
+
+    pub(super) fn is_set_aside(&self, path: &Path) -> bool {
+        self.known.borrow().aside.contains(path)
+    }
+
+    /// Why a file cannot be in a snapshot. One that the mirror has already can only have grown too large.
+    pub(super) async fn objection_to(&self, path: &Path, is_new: bool) -> Result<Option<&'static str>, Error> {
+        let full = self.root.join(path);
+        let Ok(found) = full.symlink_metadata() else { return Ok(None) };
+        let is_huge = found.len() > LARGEST_NEW_FILE;
+        if !is_new && (!is_huge || self.is_committed(path).await?) {
+            return Ok(None);
+        }
+        Ok(match found {
+            found if found.is_dir() => Some("is a repository of its own"),
+            _ if looks_secret(path) => Some("looks like a secret"),
+            _ if self.is_set_aside(path) => Some("was an untracked file of over 10 MiB when the run began"),
+            _ if is_huge => Some("is over 100 MiB"),
+            found if found.is_file() && access(&full, AccessFlags::R_OK).is_err() => Some("cannot be read"),
+            _ => None,
+        })
+    }
+
+    async fn is_committed(&self, path: &Path) -> Result<bool, Error> {
+        let Ok(head) = self.head().await else { return Ok(false) };
+        Ok(self.git.entries(&head.commit.tree, &[path])?.contains_key(path))
+    }
+
+    fn size_of(&self, path: &Path) -> u64 {
+        self.root.join(path).symlink_metadata().map_or(0, |found| found.len())
+    }
+
+    /// The files that are not ignored, and that the last snapshot could not hold, each with the reason.
+    pub fn left_out(&self) -> BTreeMap<PathBuf, &'static str> {
+        self.known.borrow().left_out.clone()
+    }
+
+    /// Ignored files, and wholly ignored folders without their content.
+    pub async fn ignored(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(git::fields(&self.list(&["--others", "--ignored", "--directory"]).await?).map(git::path).collect())
+    }
+
+    /// Removes the files that aidd was writing when it was killed.
+    pub async fn remove_half_written(&self) -> Result<(), Error> {
+        let metadata = walkdir::WalkDir::new(self.dir.join(AIDD)).into_iter().flatten().map(|it| it.into_path());
+        let paths = self.ignored().await?.into_iter().map(|path| self.root.join(path)).chain(metadata);
+        let is_ours =
+            |path: &PathBuf| path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(files::TEMP_PREFIX));
+        Ok(paths.filter(is_ours).filter(|path| path.is_file()).try_for_each(|path| files::remove(&path))?)
+    }
+}

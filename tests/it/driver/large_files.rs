@@ -1,0 +1,68 @@
+//! Files that are too large for a snapshot.
+
+use super::BUILD;
+use crate::support::World;
+
+/// The user's file, which starts with the line `mine`.
+fn add_data(world: &World, mebibytes: u64) {
+    world.write("data", "mine\n");
+    std::fs::File::options().write(true).open(world.project.join("data")).unwrap().set_len(mebibytes << 20).unwrap();
+}
+
+/// A shell command that makes `path` 101 MiB long.
+fn inflate(path: &str) -> String {
+    format!("dd if=/dev/null of={path} bs=1048576 seek=101 2> /dev/null")
+}
+
+fn holds_a_large_object(world: &World) -> bool {
+    let sizes = world.sh("git cat-file --batch-all-objects --batch-check='%(objectsize)'");
+    sizes.lines().any(|size| size.parse::<u64>().unwrap() > 1 << 20)
+}
+
+#[test]
+fn one_of_the_users_survives_git_clean_and_stays_out_of_git() {
+    let world = World::backlog(&["a"]);
+    add_data(&world, 11);
+    world.drive(&format!("git clean -qfd; {BUILD}"), &[]).exits(0);
+    assert_eq!((&*world.git_status(), &*world.sh("head -n 1 data")), ("?? data", "mine"));
+    assert!(!holds_a_large_object(&world));
+}
+
+#[test]
+fn one_that_is_overwritten_is_kept_once() {
+    for overwrite in ["echo $AIDD_FEATURE > data", "rm data; echo theirs > data", "echo $AIDD_FEATURE >> data"] {
+        let world = World::backlog(&["a", "b"]);
+        add_data(&world, 11);
+        let ran = world.drive(&format!("{overwrite}; {BUILD}"), &[]).exits(0);
+        let folder = ran.text().split_once("what it held is in ").unwrap().1.lines().next().unwrap().to_owned();
+        assert_eq!(world.sh(&format!("head -n 1 '{folder}/data'")), "mine");
+        assert_eq!(world.sh(&format!("find '{folder}/..' -size +10M | wc -l")).trim(), "1");
+        assert_eq!(world.git_status(), "?? data");
+    }
+}
+
+#[test]
+fn one_that_appears_during_the_run_is_kept_when_it_is_replaced() {
+    let world = World::backlog(&["a", "b"]);
+    let agent =
+        format!("if once first; then echo mine > data; {}; else rm data; touch data; fi; {BUILD}", inflate("data"));
+    world.drive(&agent, &[]).exits(0).says("data: not committed: it is over 100 MiB").says("data: it was overwritten");
+    assert_eq!(world.sh("head -n 1 .git/aidd-overwritten/2/data"), "mine");
+}
+
+#[test]
+fn one_that_grows_on_a_retry_is_not_committed() {
+    let world = World::backlog(&["a"]);
+    let agent = format!("if once first; then echo small > model; else {}; {BUILD}; fi", inflate("model"));
+    world.drive(&agent, &[]).exits(0).says("model: not committed: it is over 100 MiB");
+    assert_eq!(world.git_status(), "?? model");
+    assert!(!holds_a_large_object(&world));
+}
+
+#[test]
+fn one_that_an_agent_made_in_an_earlier_run_is_still_its_work() {
+    let world = World::backlog(&["a"]);
+    world.drive("dd if=/dev/null of=asset bs=1048576 seek=11 2> /dev/null", &["--max-iterations", "1"]).exits(0);
+    world.drive(BUILD, &[]).exits(0);
+    assert_eq!((&*world.git_status(), &*world.sh("git ls-files asset")), ("", "asset"));
+}
