@@ -6,19 +6,17 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
 
 use super::json::text;
 use super::{Cli, Task};
 use crate::config::credentials::Key;
 use crate::config::{self, Home};
 use crate::files;
-use crate::process::Family;
-use crate::text::plain;
-use crate::text::tail;
+use crate::process::last_words;
+use crate::text::{plain, tail};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const MOST_OUTPUT: u64 = 64 << 10;
+const MOST_OUTPUT: usize = 64 << 10;
 const NO_CODEX_LOGIN: &str = "Not logged in";
 
 #[derive(Debug, PartialEq)]
@@ -74,15 +72,9 @@ async fn version(program: &Path) -> Result<String, String> {
 /// Whether the program succeeded, and what it printed. It runs in an empty folder, since some write where they start.
 async fn ask(mut command: Command, arguments: &[&str]) -> Result<(bool, String), String> {
     let run = async {
-        let (folder, mut said) = (tempfile::tempdir()?, Vec::new());
+        let folder = tempfile::tempdir()?;
         command.args(arguments).current_dir(&folder).env("PWD", folder.path()).stdin(Stdio::null());
-        let (mut child, output) = Family::default().spawn_merged(command)?;
-        let ended = async {
-            child.wait().await;
-            child.end(Duration::ZERO).await
-        };
-        let (status, read) = tokio::join!(ended, async { output.take(MOST_OUTPUT).read_to_end(&mut said).await });
-        read.map(|_| (status.success(), plain(&String::from_utf8_lossy(&said)).into_owned()))
+        last_words(command, MOST_OUTPUT).await.map(|(status, said)| (status.success(), plain(&said).into_owned()))
     };
     let late = |_| format!("`{}` gave no answer in {} seconds", arguments.join(" "), PATIENCE.as_secs());
     tokio::time::timeout(PATIENCE, run).await.map_err(late)?.map_err(|error| format!("it cannot be started: {error}"))
@@ -142,7 +134,7 @@ fn codex_provider(home: &Home) -> Option<Account> {
 
 /// The variable with a key for Codex. A key that goes with another endpoint is not for OpenAI to see.
 fn codex_variable() -> Option<&'static str> {
-    let is_set = |name: &&str| config::variable(name).is_some_and(|value| !value.trim().is_empty());
+    let is_set = |name: &&str| config::variable(name).is_some();
     let general = (!is_set(&"OPENAI_BASE_URL")).then_some("OPENAI_API_KEY");
     ["CODEX_API_KEY"].into_iter().chain(general).find(is_set)
 }
@@ -217,7 +209,7 @@ fn opencode(said: &str) -> Account {
 }
 
 fn key_in(variable: &str) -> Option<String> {
-    let secret = config::variable(variable).filter(|secret| !secret.trim().is_empty())?;
+    let secret = config::variable(variable)?;
     Some(format!("the key {} in {variable}", Key { secret, source: variable.into() }.masked()))
 }
 

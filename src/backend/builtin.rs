@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Backend, Control, Failure, Link, Metering, Task};
 use crate::engine::{self, Engine, Parts, Store};
-use crate::llm::{self, Model};
+use crate::llm::Model;
 use crate::tools::{self, Toolbox};
 
 /// Finds the model that a task names, or says what is missing.
@@ -86,10 +86,8 @@ async fn converse(
 impl From<engine::Error> for Failure {
     fn from(error: engine::Error) -> Self {
         match error {
-            engine::Error::Model(llm::Error::Permanent(message)) => Self::Permanent(message),
-            engine::Error::Model(llm::Error::Limited { message, resets_at }) => Self::Limited { message, resets_at },
-            engine::Error::Model(llm::Error::Outage(message)) => Self::Outage(message),
-            engine::Error::Model(_) | engine::Error::CutOff => Self::Provider(error.to_string()),
+            engine::Error::Model(error) => error.into(),
+            engine::Error::CutOff => Self::Provider(error.to_string()),
             engine::Error::NoReply | engine::Error::Interrupted => Self::NoReply,
             engine::Error::Repeating(_) | engine::Error::Conversation(_) => {
                 Self::Exited { code: 1, message: error.to_string() }

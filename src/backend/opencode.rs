@@ -2,9 +2,8 @@
 //!
 //! Only its events tell each request's usage, an error's HTTP status, a silent wait for a limit, and what subagents do.
 
-use std::fs::File;
 use std::future::pending;
-use std::io::{self, Read};
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
@@ -52,9 +51,7 @@ impl Feed {
     /// Tells `command` where to serve. The server can run commands, so it gets a password.
     pub fn arrange(command: &mut Command, cli: Cli, dir: &Path) -> io::Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let mut secret = [0; 16];
-        File::open("/dev/urandom")?.read_exact(&mut secret)?;
-        let password = format!("{:032x}", u128::from_ne_bytes(secret));
+        let password = config::secrets::token()?;
         command.args(["--port", &address.port().to_string()]);
         command.env(variable(cli, "SERVER_USERNAME"), USER).env(variable(cli, "SERVER_PASSWORD"), &password);
         let url = Url::parse_with_params(&format!("http://{address}"), [("directory", dir.to_string_lossy())])

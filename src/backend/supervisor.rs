@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
@@ -81,9 +82,8 @@ pub async fn supervise(
     events: &Events,
 ) -> Finish {
     let seen = Arc::new(Mutex::new(Seen::default()));
-    let look = || seen.lock().unwrap_or_else(PoisonError::into_inner);
     let noted = seen.clone();
-    let events = events.tap(move |event| noted.lock().unwrap_or_else(PoisonError::into_inner).note(event));
+    let events = events.tap(move |event| noted.lock().note(event));
     let (control, inbox) = mpsc::channel(16);
     let (pulse, family) = (Pulse::default(), Family::default());
     let link = Link { events: events.clone(), pulse: pulse.clone(), control: inbox, family: family.clone() };
@@ -105,7 +105,7 @@ pub async fn supervise(
                 let mut tools = family.processes();
                 tools.retain(|process| process.detached || !backend.detaches_tools());
                 let busy = clock.cpu.sample(tools, clock.looked.elapsed());
-                let tool_is_open = !look().open_tools.is_empty();
+                let tool_is_open = !seen.lock().open_tools.is_empty();
                 match clock.look(pulse.beats(), busy, tool_is_open) {
                     Some(Alarm::Wall) => break Ending::TimedOut,
                     Some(Alarm::Idle) => break Ending::Idle,
@@ -138,7 +138,7 @@ pub async fn supervise(
     let responded = pulse.beats() > 0 || matches!(ending, Ending::Replied(_));
     let is_free = !responded && backend.metering(task.model.as_deref()).tokens;
     let unreported = Usage { cost: if is_free { Cost::default() } else { Cost::UNKNOWN }, ..Usage::default() };
-    let usage = look().usage.unwrap_or(unreported);
+    let usage = seen.lock().usage.unwrap_or(unreported);
     Finish { ending, usage, responded }
 }
 

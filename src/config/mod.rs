@@ -28,7 +28,7 @@ pub enum Error {
     NoHome,
 }
 
-/// An environment variable of another program, for those who start that program and add to it.
+/// An environment variable, unless it is blank. Other modules ask only for those of a program that they start.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok()
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

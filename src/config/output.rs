@@ -2,6 +2,8 @@
 
 use std::env;
 
+use super::variable;
+
 /// Some CI systems provide a terminal, but keep every redraw in their logs.
 pub fn in_ci() -> bool {
     env::var_os("CI").is_some_and(|value| !["", "0", "false"].iter().any(|no| value.eq_ignore_ascii_case(no)))
@@ -17,14 +19,13 @@ pub fn wants_no_colour() -> bool {
 
 /// The program that opens a page, if there is a screen in front of the user to open it on.
 pub fn browser() -> Option<String> {
-    let set = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
     let usual = match cfg!(target_os = "macos") {
         true => Some("open"),
-        false => set("DISPLAY").or(set("WAYLAND_DISPLAY")).map(|_| "xdg-open"),
+        false => variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).map(|_| "xdg-open"),
     };
-    set("BROWSER").or(usual.filter(|_| set("SSH_CONNECTION").is_none()).map(String::from))
+    variable("BROWSER").or(usual.filter(|_| variable("SSH_CONNECTION").is_none()).map(String::from))
 }
 
 pub fn log_filter() -> Option<String> {
-    env::var("AIDD_LOG").ok().filter(|filter| !filter.trim().is_empty())
+    variable("AIDD_LOG")
 }

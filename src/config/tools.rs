@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{Error, Home, Layer, credentials, secrets};
+use crate::files::below_home;
 use crate::process::sandbox::Profile;
 
 /// Credentials, relative to the home directory.
@@ -74,7 +75,7 @@ impl ToolSettings {
         let mut settings: Self = layer.parse()?;
         let Self { sandbox_write, sandbox_hide, skills_directories, .. } = &mut settings;
         for path in [sandbox_write, sandbox_hide, skills_directories].into_iter().flatten() {
-            *path = path.strip_prefix("~").map_or_else(|_| home.config.join(&path), |rest| home.user.join(rest));
+            *path = path.to_str().and_then(below_home).map_or_else(|| home.config.join(&path), |it| home.user.join(it));
         }
         Ok(settings)
     }

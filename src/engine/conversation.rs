@@ -1,7 +1,6 @@
 //! A conversation and its file. Each change is one appended line, so a kill costs at most the line being written.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::files::{self, failed};
 use crate::layout::CONVERSATIONS;
 use crate::llm::{CallResult, History, Message, Model, Prompt, Tool, Turn};
+use crate::text::headline;
 
 const LONGEST_LINE: u64 = 256 << 20;
 
@@ -84,7 +84,7 @@ impl Store {
     }
 
     pub fn create(&self) -> Result<Conversation, Error> {
-        let id = format!("{}-{:06x}", Utc::now().format("%Y%m%d-%H%M%S"), RandomState::new().hash_one(()) >> 40);
+        let id = format!("{}-{:06x}", Utc::now().format("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24));
         let file = self.create_file(&format!("{id}.jsonl"))?;
         self.hold(id, file)
     }
@@ -130,7 +130,7 @@ impl Store {
         let title = |id: &str| {
             let line = BufReader::new(File::open(self.path(id)).ok()?.take(LONGEST_LINE)).lines().nth(1)?.ok()?;
             let Entry::Prompt { prompt, .. } = serde_json::from_str(&line).ok()? else { return None };
-            Some(prompt.text.trim().lines().next()?.chars().take(72).collect())
+            Some(headline(&prompt.text, 72))
         };
         self.ids().into_iter().map(|id| Listed { title: title(&id).unwrap_or_default(), id }).collect()
     }

@@ -1,9 +1,9 @@
 //! Notices a model that keeps making the same failing call.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 
 use crate::llm::Call;
+use crate::text::digest;
 
 const TOLD_AT: u32 = 3;
 const STOPPED_AT: u32 = 5;
@@ -13,9 +13,8 @@ const POLLING: u32 = 6;
 /// Counts each call's failures since the last change, because running a red test again after an edit is no repeat.
 #[derive(Default)]
 pub(super) struct Repeats {
-    hasher: RandomState,
-    /// The count, and the round of calls in which it last rose.
-    failures: HashMap<u64, (u32, u64)>,
+    /// By the call's digest: the count, and the round of calls in which it last rose.
+    failures: HashMap<String, (u32, u64)>,
     round: u64,
     hopeless: Option<String>,
 }
@@ -33,7 +32,7 @@ impl Repeats {
     /// What to tell the model, if anything.
     pub fn failed(&mut self, call: &Call, may_be_polling: bool) -> Option<String> {
         let patience = if may_be_polling { POLLING } else { 1 };
-        let key = self.hasher.hash_one((&call.name, call.replayable_input().to_string()));
+        let key = digest(format!("{} {}", call.name, call.replayable_input()), 16);
         let (count, round) = self.failures.entry(key).or_default();
         *count += u32::from(std::mem::replace(round, self.round) != self.round);
         if *count >= STOPPED_AT * patience {

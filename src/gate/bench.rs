@@ -1,20 +1,17 @@
 //! Runs checks.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::pin::pin;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 
 use super::report::{Reach, Report};
 use super::runners::Reader;
 use super::{regressions, script, unrunnable};
 use crate::event::{CheckState, Event, Events, Stage};
-use crate::process::{Cancel, Family};
+use crate::process::{Cancel, Family, drain};
 
 /// The time that a check has to clean up after a timeout or a cancellation.
 const GRACE: Duration = Duration::from_secs(2);
@@ -132,7 +129,7 @@ impl Bench {
 
     fn shell(&self, flags: &str, script: &str) -> Command {
         let mut command = script::shell(flags, script);
-        command.current_dir(&self.dir).envs(self.env.iter().map(|(name, value)| (name, value)));
+        command.current_dir(&self.dir).envs(self.env.iter().cloned());
         if let Some(prepare) = &self.prepare {
             prepare(&mut command);
         }
@@ -149,7 +146,7 @@ impl Bench {
         if self.cancel.soft.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let (mut child, mut output) =
+        let (mut child, output) =
             Family::default().spawn_merged(command).map_err(|source| Error::Start { dir: self.dir.clone(), source })?;
         let supervise = async {
             let ended = tokio::select! {
@@ -163,7 +160,8 @@ impl Bench {
             child.end(Duration::ZERO).await;
             ended
         };
-        let (mut supervise, mut read) = (std::pin::pin!(supervise), std::pin::pin!(read_all(&mut output, reader)));
+        let mut supervise = pin!(supervise);
+        let mut read = pin!(drain(output, |chunk| reader.feed(chunk)));
         tokio::select! {
             () = &mut read => supervise.await,
             ended = &mut supervise => {
@@ -172,16 +170,6 @@ impl Bench {
                 ended
             }
         }
-    }
-}
-
-async fn read_all(output: &mut pipe::Receiver, reader: &mut Reader) {
-    let mut chunk = Vec::with_capacity(64 << 10);
-    while let Ok(1..) = output.read_buf(&mut chunk).await {
-        reader.feed(&chunk);
-        chunk.clear();
-        // Parsing a flood must not keep timers and other jobs waiting.
-        tokio::task::yield_now().await;
     }
 }
 
@@ -197,16 +185,14 @@ impl JunitPath {
     /// In the command's own temporary folder, if the sandbox gave it one: it may be unable to write to the usual one.
     fn new(command: &Command) -> Self {
         let own = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "TMPDIR"));
-        Self(
-            own.map_or_else(std::env::temp_dir, PathBuf::from)
-                .join(format!("aidd-junit-{:016x}.xml", RandomState::new().hash_one(()))),
-        )
+        let folder = own.map_or_else(std::env::temp_dir, PathBuf::from);
+        Self(folder.join(format!("aidd-junit-{:016x}.xml", fastrand::u64(..))))
     }
 }
 
 impl Drop for JunitPath {
     fn drop(&mut self) {
-        let path: &Path = &self.0;
+        let Self(path) = self;
         let _ = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::text::head;
+
 /// Bytes kept from the end of the output, and again from what came before.
 const PART: usize = 6000;
 const LINE: usize = 1000;
@@ -26,7 +28,7 @@ impl Excerpt {
             line.to_owned()
         } else {
             // Between words, because half a secret would not be masked.
-            let start = &line[..line.floor_char_boundary(LINE)];
+            let start = head(line, LINE);
             format!("{}...", start.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "-_+/=.".contains(c)))
         };
         self.end_bytes += line.len() + 1;

@@ -1,10 +1,9 @@
 //! The shell that runs a check, and what is put before the check so that runners name all their tests.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
 
-use crate::files;
+use crate::{files, process};
 
 /// The shell's `$0`, which starts its own messages and tells them from those of scripts that it runs.
 pub const SHELL_NAME: &str = "aidd-check";
@@ -17,10 +16,8 @@ const GO: &str = r#"export GOFLAGS="-test.v=true $(go env GOFLAGS 2>/dev/null)";
 /// Cargo has no variable for this.
 const CARGO: &str = r#"cargo() { case "${1-} ${2-}" in "test "*) shift; set -- test --no-fail-fast "$@";; "nextest run") shift 2; set -- nextest run --no-fail-fast "$@";; esac; command cargo "$@"; }; "#;
 
-/// bash where there is one, since that is what agents write.
 pub fn shell(options: &str, script: &str) -> Command {
-    static SHELL: LazyLock<PathBuf> = LazyLock::new(|| which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
-    let mut command = Command::new(&*SHELL);
+    let mut command = Command::new(process::bash());
     command.args([options, script, SHELL_NAME]).stdin(Stdio::null());
     command
 }

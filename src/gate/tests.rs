@@ -1,6 +1,7 @@
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::*;
@@ -19,7 +20,7 @@ impl Project {
         let list = announced.clone();
         let events = Events::new(move |record| {
             if let Event::Check { state, .. } = record.event {
-                list.lock().unwrap().push(state);
+                list.lock().push(state);
             }
         });
         let env = vec![("LC_ALL".to_owned(), "C".to_owned())];
@@ -119,7 +120,7 @@ async fn cancelling_ends_the_check() {
         cancel
     );
     assert!(matches!(ended, Err(Error::Cancelled)) && !project.is_alive("pid"));
-    assert!(project.announced.lock().unwrap().is_empty());
+    assert!(project.announced.lock().is_empty());
 }
 
 #[tokio::test]
@@ -137,7 +138,7 @@ async fn only_what_got_worse_is_retried_and_may_be_flaky() {
     let project = Project::new();
     let flaky = project.run_against("test -e seen || { : >seen; false; }", None).await;
     assert_eq!(flaky.state, CheckState::Flaky);
-    assert_eq!(*project.announced.lock().unwrap(), [CheckState::Flaky]);
+    assert_eq!(*project.announced.lock(), [CheckState::Flaky]);
 
     let check = "echo 'not ok 1 - old'; rm trip 2>&- && printf 'not '; echo 'ok 2 - shaky'; echo >>runs; false";
     let before = project.run(check).await;

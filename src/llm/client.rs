@@ -1,6 +1,5 @@
 //! A model behind HTTP: builds requests, retries them, and accounts for each.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
@@ -351,8 +350,7 @@ fn remove(object: &mut Map<String, Value>, path: &str) {
 
 /// From half a second to eight, less up to a quarter so that parallel jobs drift apart.
 fn backoff(retries: u32) -> Duration {
-    let jitter = (RandomState::new().hash_one(retries) % 250) as f64 / 1000.0;
-    Duration::from_millis(500 << retries.min(4)).mul_f64(1.0 - jitter)
+    Duration::from_millis(500 << retries.min(4)).mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
 /// An outage with a stated, distant end is waited out like a limit.

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde_json::Value;
 
 use super::protocol::text;
+use crate::text::{head, one_line};
 
 const LONGEST_MESSAGE: usize = 1000;
 
@@ -109,8 +110,8 @@ impl Complaint {
     pub fn classify(&self, provider: &str, key_remedy: &str) -> Error {
         let has = |signs: &[&str]| signs.iter().any(|sign| self.wording.contains(sign));
         let status = self.status.map(|status| format!(" {status}")).unwrap_or_default();
-        let message = self.message.split_whitespace().collect::<Vec<_>>().join(" ");
-        let message = message[..message.floor_char_boundary(LONGEST_MESSAGE)].trim_end_matches('.');
+        let message = one_line(&self.message);
+        let message = head(&message, LONGEST_MESSAGE).trim_end_matches('.');
         let said = format!("{provider} answered{status}: {message}");
         let permanent = |remedy: &str| Error::Permanent(format!("{said}; {remedy}"));
         let status = self.status.unwrap_or_default();

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::Image;
+
 /// A rough size of an image, in bytes of text that would take as many tokens.
 const IMAGE_WEIGHT: usize = 6000;
 
@@ -14,18 +16,6 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub schema: Value,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Image {
-    pub media_type: String,
-    pub base64: String,
-}
-
-impl Image {
-    pub(super) fn url(&self) -> String {
-        format!("data:{};base64,{}", self.media_type, self.base64)
-    }
 }
 
 /// What the user says.

@@ -6,6 +6,7 @@ mod client;
 mod error;
 mod history;
 pub(crate) mod http;
+mod image;
 mod messages;
 mod meter;
 mod prices;
@@ -19,7 +20,8 @@ use futures_util::future::LocalBoxFuture;
 
 pub use client::{Client, Effort, Options};
 pub use error::Error;
-pub use history::{Call, CallResult, History, Image, Message, Prompt, Tool, Turn};
+pub use history::{Call, CallResult, History, Message, Prompt, Tool, Turn};
+pub use image::Image;
 pub use prices::Prices;
 pub use trace::Trace;
 pub(crate) use {error::Complaint, protocol::list, protocol::text};

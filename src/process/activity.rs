@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn idling_is_not_work() {
         let pid = Pid::from_raw(2);
-        let process = |ticks| [Process { pid, parent: pid, top_level: false, detached: true, ticks }];
+        let process = |ticks| [Process { pid, detached: true, ticks }];
         let (mut meter, interval) = (CpuMeter::default(), Duration::from_secs(5));
         assert!(meter.sample(process(400), interval));
         assert!(!meter.sample(process(410), interval));

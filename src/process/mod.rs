@@ -4,29 +4,31 @@
 //! [`Child`] is ended or dropped, or when aidd dies.
 
 pub mod activity;
-mod bounded;
 mod keeper;
-mod plain;
+mod printed;
 pub mod sandbox;
 pub mod tree;
+mod trusted;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::sync::CancellationToken;
 
-pub use bounded::succeed;
 pub use keeper::{ignores_hangup, share_with_keepers};
-pub use plain::{Server, output, witness};
+pub use printed::{drain, last_words, succeed};
+pub use trusted::{Server, output, witness};
 
 /// A request to end work: `soft` asks for a clean end, `hard` allows no more waiting. `hard` implies `soft`.
 #[derive(Clone, Debug)]
@@ -56,6 +58,12 @@ pub fn shell(script: &str) -> Command {
     command
 }
 
+/// The shell for what agents write: bash, where there is one.
+pub fn bash() -> &'static Path {
+    static BASH: LazyLock<PathBuf> = LazyLock::new(|| which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
+    &BASH
+}
+
 /// The children of one piece of work, such as an agent or a check.
 #[derive(Clone, Default)]
 pub struct Family(Arc<Mutex<Members>>);
@@ -76,7 +84,7 @@ impl Family {
         let id = Pid::from_raw(keeper.id().ok_or(io::ErrorKind::NotFound)?.cast_signed());
         ours.set_nonblocking(true)?;
         let line = UnixStream::from_std(ours)?;
-        let mut members = self.members();
+        let mut members = self.0.lock();
         members.leaving.retain_mut(|keeper| matches!(keeper.try_wait(), Ok(None)));
         members.keepers.push(id);
         Ok(Child {
@@ -101,20 +109,16 @@ impl Family {
 
     /// Every live process of the family, keepers aside.
     pub fn processes(&self) -> Vec<tree::Process> {
-        let keepers = self.members().keepers.clone();
+        let keepers = self.0.lock().keepers.clone();
         tree::descendants(&keepers)
     }
 
     /// Waits until the processes of every dropped [`Child`] are gone.
     pub async fn settle(&self) {
-        let leaving = std::mem::take(&mut self.members().leaving);
+        let leaving = std::mem::take(&mut self.0.lock().leaving);
         for mut keeper in leaving {
             let _ = keeper.wait().await;
         }
-    }
-
-    fn members(&self) -> MutexGuard<'_, Members> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -175,7 +179,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let mut members = self.family.members();
+        let mut members = self.family.0.lock();
         members.keepers.retain(|&keeper| keeper != self.id);
         members.leaving.extend(self.keeper.take());
     }

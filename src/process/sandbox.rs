@@ -235,7 +235,7 @@ mod os {
     /// Where git keeps the repository of `workspace`. A command can rewrite a `.git` file, so one is believed only
     /// if it names a worktree that points back at it, or a submodule of a repository above.
     fn git_folder(workspace: &Path) -> Option<PathBuf> {
-        let top = workspace.ancestors().find(|folder| folder.join(".git").exists())?;
+        let top = crate::files::repository_top(workspace)?;
         let marker = top.join(".git");
         if marker.symlink_metadata().ok()?.is_dir() {
             return Some(marker);

@@ -8,9 +8,6 @@ use nix::unistd::Pid;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: Pid,
-    pub parent: Pid,
-    /// Whether its parent is a keeper: the spawned process itself, or an orphan.
-    pub top_level: bool,
     /// Whether it has left the session that it was started in, as the shell tools of agent CLIs do.
     pub detached: bool,
     /// CPU time in clock ticks, that of its reaped children included.
@@ -39,10 +36,9 @@ fn describe(pid: Pid, keepers: &[Pid]) -> Option<Process> {
     let stat = String::from_utf8_lossy(&stat);
     // The fields after the name, from the state on; see proc_pid_stat(5).
     let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let id = |field: usize| fields.get(field)?.parse().ok().map(Pid::from_raw);
-    let (parent, session) = (id(1)?, id(3)?);
+    let session = Pid::from_raw(fields.get(3)?.parse().ok()?);
     let ticks = fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
-    Some(Process { pid, parent, top_level: keepers.contains(&parent), detached: !keepers.contains(&session), ticks })
+    Some(Process { pid, detached: !keepers.contains(&session), ticks })
 }
 
 /// Whether a process named `name`, other than aidd's own, has its working directory in `dir` or below.

@@ -4,6 +4,7 @@ use super::project_files::ProjectFiles;
 use crate::config::Home;
 use crate::event::Events;
 use crate::files;
+use crate::text::head;
 
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "CDD.md"];
 /// Where other agents keep their global files, in the home directory.
@@ -38,14 +39,14 @@ pub fn from_files(home: &Home, own: &ProjectFiles, events: &Events) -> String {
         if text.is_empty() || seen.contains(&text) {
             continue;
         }
-        let kept = text.floor_char_boundary(room.min(MAX_FILE_BYTES));
-        let mut section = format!("# Instructions from {label}\n\n{}", &text[..kept]);
-        if kept < text.len() {
-            events
-                .warn(format!("only the first {kept} bytes of {} are given to the model; shorten it", path.display()));
+        let kept = head(&text, room.min(MAX_FILE_BYTES));
+        let mut section = format!("# Instructions from {label}\n\n{kept}");
+        if kept.len() < text.len() {
+            let (bytes, path) = (kept.len(), path.display());
+            events.warn(format!("only the first {bytes} bytes of {path} are given to the model; shorten it"));
             section.push_str("\n[The rest of the file is left out.]");
         }
-        room -= kept;
+        room -= kept.len();
         sections.insert(0, section);
         seen.push(text);
     }

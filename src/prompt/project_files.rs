@@ -3,8 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::files::real_path;
-use crate::files::{self, Error};
+use crate::files::{self, Error, real_path, repository_top};
 use crate::policy::Denied;
 
 /// How the name of a file of instructions ends, as in `README.md` or `.cursorrules`.
@@ -20,7 +19,7 @@ pub struct ProjectFiles {
 impl ProjectFiles {
     pub fn new(project: &Path, denied: Option<Denied>) -> Self {
         let project = real_path(project);
-        let top = project.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&project).to_owned();
+        let top = repository_top(&project).unwrap_or(&project).to_owned();
         Self { project, top, denied }
     }
 

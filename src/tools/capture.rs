@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::lock;
+use parking_lot::Mutex;
+
 use crate::process::sandbox::Confinement;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -26,7 +27,7 @@ impl Spills {
     }
 
     fn create(&self) -> io::Result<(File, PathBuf)> {
-        let mut kept = lock(&self.kept);
+        let mut kept = self.kept.lock();
         let size = |path: &PathBuf| fs::metadata(path).map_or(0, |file| file.len());
         while kept.len() >= MAX_KEPT_FILES || kept.iter().map(size).sum::<u64>() > MAX_KEPT_BYTES {
             let _ = kept.pop_front().map(fs::remove_file);

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::text::head;
+
 /// How much of a file is compared loosely when nothing matches, and how many lines of it are shown.
 const NEAREST_SEARCH_LINES: usize = 50_000;
 const NEAREST_SHOWN_LINES: usize = 40;
@@ -115,9 +117,8 @@ fn nearest(text: &str, old: &str) -> Refusal {
     }
     let most_similar = || {
         let (longest, offset) = wanted.iter().max_by_key(|&(line, offset)| (line.len(), offset))?;
-        let start = |line: &str| line.chars().take(200).collect::<String>();
-        let scores =
-            text.lines().take(NEAREST_SEARCH_LINES).map(|line| strsim::sorensen_dice(&start(line), &start(longest)));
+        let likeness = |line| strsim::sorensen_dice(head(line, 200), head(longest, 200));
+        let scores = text.lines().take(NEAREST_SEARCH_LINES).map(likeness);
         let (index, score) = scores.enumerate().max_by(|(_, a), (_, b)| a.total_cmp(b))?;
         (score > 0.3).then(|| index.saturating_sub(*offset))
     };

@@ -1,9 +1,9 @@
 //! Undoes what sandboxed commands do to git's configuration and hooks, which would later run outside the sandbox.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
-use super::lock;
+use parking_lot::Mutex;
+
 use crate::event::Events;
 use crate::files;
 use crate::git::{ConfigGuard, Git};
@@ -25,7 +25,7 @@ impl GitGuard {
     }
 
     pub(super) fn hold(&self) -> Result<(), files::Error> {
-        let (guard, is_held) = &mut *lock(&self.guard);
+        let (guard, is_held) = &mut *self.guard.lock();
         if !*is_held {
             guard.hold()?;
             *is_held = true;
@@ -35,7 +35,7 @@ impl GitGuard {
 
     /// Restores what was changed, and tells the user. While commands `go_on`, later changes are undone too.
     pub(super) fn settle(&self, go_on: bool) {
-        let (guard, is_held) = &mut *lock(&self.guard);
+        let (guard, is_held) = &mut *self.guard.lock();
         if !*is_held {
             return;
         }

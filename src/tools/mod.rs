@@ -17,8 +17,9 @@ mod write;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -28,14 +29,12 @@ use crate::config::secrets::Secrets;
 use crate::config::tools::McpServer;
 use crate::event::Events;
 use crate::files::real_path;
-pub use crate::llm::Image;
-use crate::llm::Tool;
+use crate::llm::{Image, Tool};
 use crate::policy::{Action, Denial, Mode, Policy, Question, Rules};
 use crate::process::Family;
 use crate::process::sandbox::Confinement;
 use capture::Spills;
 pub use git_guard::GitGuard;
-pub use read::MAX_IMAGE_BYTES;
 use skills::Skills;
 
 /// The most text that one call gives the model.
@@ -316,8 +315,4 @@ impl<'a> Call<'a> {
         capture.push(text.as_bytes());
         capture.take()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

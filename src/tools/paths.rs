@@ -3,13 +3,11 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions};
 
 use super::{Error, Toolbox, fail};
-use crate::files::real_path;
-use crate::files::{self, TEMP_PREFIX};
+use crate::files::{self, TEMP_PREFIX, real_path};
 
 /// A path that the model may use. It is reached through the handle of its root folder, so that a link which a
 /// background process puts in the way after the check still cannot lead outside.
@@ -82,10 +80,8 @@ impl Place {
 
     /// Replaces the file in one step, creating its folders. An existing file keeps its mode and owner.
     pub fn replace(&self, bytes: &[u8]) -> Result<(), files::Error> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let name = format!("{TEMP_PREFIX}{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let (root, target) = (&self.handle, self.inner());
-        let temp = target.with_file_name(name);
+        let temp = target.with_file_name(format!("{TEMP_PREFIX}{:016x}", fastrand::u64(..)));
         let write = || {
             root.create_dir_all(target.parent().unwrap_or(target))?;
             let mut file = root.open_with(&temp, OpenOptions::new().write(true).create_new(true))?;

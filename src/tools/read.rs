@@ -3,19 +3,14 @@
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Read};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use super::paths::Place;
-use super::{Call, Error, Image, Output, fail};
+use super::{Call, Error, Output, fail};
 use crate::files;
+use crate::llm::Image;
 use crate::policy::{Action, Denied};
-
-/// Providers take 5 MiB, after base64 has added a third.
-pub const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
-
-/// Providers refuse a longer side, which a screenshot of a whole page easily has.
-const MAX_PIXELS: u32 = 8000;
+use crate::text::head;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,12 +53,9 @@ fn read(place: &Place, range: Range) -> Result<Output, Error> {
     let path = &place.given;
     let mut file = BufReader::new(place.open().map_err(files::failed("read", path))?);
     let start = file.fill_buf().map_err(files::failed("read", path))?;
-    let text = if media_type(start).is_some() {
-        let Some(image) = Image::from_bytes(&files::read_all(path, file)?) else {
-            return fail(format!(
-                "The image is larger than {MAX_IMAGE_BYTES} bytes or {MAX_PIXELS} pixels. Scale it down first."
-            ));
-        };
+    let text = if Image::media_type(start).is_some() {
+        let image = Image::from_bytes(&files::read_all(path, file)?);
+        let image = image.or_else(|unfit| fail(format!("The image is {unfit}. Scale it down first.")))?;
         return Ok(Output { images: vec![image], ..format!("The image {}.", path.display()).into() });
     } else if encoding_rs::Encoding::for_bom(start).is_some() {
         lines(files::decode(path, &files::read_all(path, file)?)?.as_bytes(), range)
@@ -88,8 +80,7 @@ fn lines(mut file: impl BufRead, range: Range) -> io::Result<String> {
             let _ = write!(text, "[There is more: go on with offset {number}.]");
             break;
         }
-        let shown = &shown[..shown.floor_char_boundary(range.bytes)];
-        let _ = writeln!(text, "{number}\t{}", shown.trim_end_matches(['\n', '\r']));
+        let _ = writeln!(text, "{number}\t{}", head(&shown, range.bytes).trim_end_matches(['\n', '\r']));
         if !line.ends_with(b"\n") && file.skip_until(b'\n')? > 0 {
             text.push_str("[That line is longer; use bash to see the rest.]\n");
         }
@@ -104,35 +95,10 @@ fn list(place: &Place, denied: &Denied) -> io::Result<String> {
     for entry in place.handle.read_dir(place.inner())? {
         let entry = entry?;
         if denied.check_read(&place.real.join(entry.file_name())).is_ok() {
-            names.push(format!(
-                "{}{}",
-                entry.file_name().display(),
-                if entry.file_type()?.is_dir() { "/" } else { "" }
-            ));
+            let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
+            names.push(format!("{}{slash}", entry.file_name().display()));
         }
     }
     names.sort();
     Ok(if names.is_empty() { "[The folder is empty.]".into() } else { names.join("\n") })
-}
-
-impl Image {
-    /// A PNG, JPEG, GIF or WebP image that is small enough for the providers.
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let media_type = media_type(bytes).filter(|_| bytes.len() <= MAX_IMAGE_BYTES)?;
-        let png_sides = bytes.get(16..24).filter(|_| media_type == "image/png").unwrap_or_default();
-        if png_sides.as_chunks().0.iter().any(|&side| u32::from_be_bytes(side) > MAX_PIXELS) {
-            return None;
-        }
-        Some(Self { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes) })
-    }
-}
-
-fn media_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
 }

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use globset::{GlobBuilder, GlobSet};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::{WalkBuilder, WalkState};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::paths::Place;
-use super::{Call, Error, Output, fail, lock};
+use super::{Call, Error, Output, fail};
+use crate::files::repository_top;
 use crate::policy::{Action, Denied};
+use crate::text::head;
 
 const MAX_SHOWN_LINE: usize = 400;
 const MAX_CONTEXT: usize = 50;
@@ -81,7 +83,7 @@ fn present(call: Call<'_>, all: String) -> Output {
         0 => "No matches.".into(),
         length if length <= call.limit => all,
         _ => {
-            let shown = all[..all.floor_char_boundary(call.limit)].rsplit_once('\n').map_or("", |(lines, _)| lines);
+            let shown = head(&all, call.limit).rsplit_once('\n').map_or("", |(lines, _)| lines);
             format!("{shown}\n[There is more. Narrow the search, or use redirect.]")
         }
     })
@@ -125,7 +127,7 @@ impl Walk {
         let mut walk = WalkBuilder::new(&self.start.real);
         // In a repository, ignore files above its top do not count. Outside one, a `.gitignore` still does.
         walk.hidden(false)
-            .require_git(self.start.root.ancestors().any(|folder| folder.join(".git").exists()))
+            .require_git(repository_top(&self.start.root).is_some())
             .current_dir(&self.start.root)
             .filter_entry(|entry| entry.file_name() != ".git");
         walk.build_parallel().run(|| {
@@ -136,7 +138,7 @@ impl Walk {
                 }
                 let Ok(entry) = entry else { return WalkState::Continue };
                 let path = entry.path();
-                let is_past_the_end = lock(found).cut.as_deref().is_some_and(|cut| path > cut);
+                let is_past_the_end = found.lock().cut.as_deref().is_some_and(|cut| path > cut);
                 if is_past_the_end || self.guarded.iter().any(|guarded| path == guarded) {
                     return WalkState::Skip;
                 }
@@ -149,13 +151,13 @@ impl Walk {
                 if is_wanted {
                     let text = visit(inner, if self.is_in_workspace { inner } else { path });
                     if !text.is_empty() && self.denied.check_read(path).is_ok() {
-                        lock(found).add(path, text, self.limit);
+                        found.lock().add(path, text, self.limit);
                     }
                 }
                 WalkState::Continue
             })
         });
-        lock(&found).files.values().map(String::as_str).collect()
+        found.into_inner().files.into_values().collect()
     }
 }
 

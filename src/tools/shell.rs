@@ -1,19 +1,17 @@
 //! `bash`: runs a command, and hands it to [`tasks`](super::tasks) if it goes on.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
 use super::{Call, Error, Output, fail};
 use crate::files;
 use crate::policy::Action;
-use crate::process::Child;
+use crate::process::{Child, bash, drain};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 /// How long a finished command's output may trail it, before whatever holds the pipe counts as a daemon.
@@ -26,8 +24,6 @@ const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 const SANDBOX_HINT: &str = "[If the sandbox refused this: commands can write only to the project, ${TMPDIR:-/tmp} and \
     package caches, and cannot read credentials. Install into the project, for example in a venv. Only the user can \
     widen it, with sandbox_write or --no-sandbox.]";
-
-static SHELL: LazyLock<PathBuf> = LazyLock::new(|| which::which("bash").unwrap_or_else(|_| "/bin/sh".into()));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,8 +40,10 @@ struct Arguments {
 pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     let Arguments { command, timeout, background, python, .. } = call.parse()?;
     // As a shell line, a snippet meets the same rules and questions as any other command.
-    let line =
-        if python == Some(true) { format!("python3 -u -c '{}'", command.replace('\'', r"'\''")) } else { command };
+    let line = match python {
+        Some(true) => shlex::try_join(["python3", "-u", "-c", &command]).or_else(|error| fail(error.to_string()))?,
+        _ => command,
+    };
     if line.len() > MAX_COMMAND_BYTES {
         return fail("The command is longer than 128 KiB. Put it in a file with write_file, and run that.");
     }
@@ -53,7 +51,7 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
         return fail("A background command has no output to save yet. Use > in the command.");
     }
     call.permit_showing(Action::Run(&line), || line.clone()).await?;
-    let mut shell = call.tools.command(&*SHELL);
+    let mut shell = call.tools.command(bash());
     shell.arg("-c").arg(&line).env("GIT_EDITOR", "true").env("GIT_TERMINAL_PROMPT", "0");
     let (mut running, mut capture) = (Running::start(call, shell)?, call.capture());
     if background == Some(true) {
@@ -139,7 +137,7 @@ impl Running {
     pub async fn finish(&mut self, mut receive: impl FnMut(&[u8])) -> ExitStatus {
         let status = tokio::select! {
             status = self.child.wait() => status,
-            () = pump(&mut self.output, &mut receive) => self.child.wait().await,
+            () = drain(&mut self.output, &mut receive) => self.child.wait().await,
         };
         self.is_open = tokio::time::timeout(LINGER, self.drain(receive)).await.is_err();
         status
@@ -153,14 +151,6 @@ impl Running {
 
     /// Reads until nothing holds the pipe.
     pub async fn drain(&mut self, receive: impl FnMut(&[u8])) {
-        pump(&mut self.output, receive).await;
-    }
-}
-
-async fn pump(output: &mut pipe::Receiver, mut receive: impl FnMut(&[u8])) {
-    let mut buffer = Vec::with_capacity(64 << 10);
-    while let Ok(1..) = output.read_buf(&mut buffer).await {
-        receive(&buffer);
-        buffer.clear();
+        drain(&mut self.output, receive).await;
     }
 }

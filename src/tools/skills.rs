@@ -10,10 +10,10 @@ use serde::Deserialize;
 use super::{Call, Error, Output, fail};
 use crate::config::assets;
 use crate::event::Events;
-use crate::files;
-use crate::files::real_path;
+use crate::files::{self, real_path};
 use crate::policy::Action;
 use crate::prompt::project_files::ProjectFiles;
+use crate::text::{cut, one_line};
 
 const BUNDLED: &str = "prompts/skills/large-output/SKILL.md";
 const MAX_NAME: usize = 64;
@@ -127,10 +127,8 @@ fn parse(text: &str, folder_name: &str, folder: Option<PathBuf>) -> (String, Ski
         parsed.or_else(|| Some(written()?.1)).filter(|value| !value.trim().is_empty())
     };
     let first_line = body.iter().map(|line| line.trim_start_matches(['#', ' '])).find(|line| !line.is_empty());
-    let one_line =
-        |text: &str, most| text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(most).collect();
-    let description = one_line(field("description").or(first_line).unwrap_or_default(), MAX_DESCRIPTION);
-    let name = one_line(field("name").unwrap_or(folder_name), MAX_NAME);
+    let description = cut(&one_line(field("description").or(first_line).unwrap_or_default()), MAX_DESCRIPTION);
+    let name = cut(&one_line(field("name").unwrap_or(folder_name)), MAX_NAME);
     (name, Skill { description, body: body.join("\n").trim().to_owned(), folder })
 }
 

@@ -1,18 +1,20 @@
 //! Background tasks. They go on between turns, and end when the toolbox closes.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
 use super::shell::{GRACE, Running, describe, with_notes};
-use super::{Call, Error, OUTPUT_LIMIT, Output, Toolbox, fail, lock};
+use super::{Call, Error, OUTPUT_LIMIT, Output, Toolbox, fail};
 use crate::policy::Action;
 use crate::process::Child;
+use crate::text::headline;
 
 /// The oldest finished task makes room for a new one.
 const MAX_TASKS: usize = 32;
@@ -45,7 +47,7 @@ impl Task {
 
     async fn watch(&self, mut running: Running) {
         let receive = |bytes: &[u8]| {
-            lock(&self.unread).push(bytes);
+            self.unread.lock().push(bytes);
             self.printed.notify_waiters();
         };
         let follow = async {
@@ -71,7 +73,7 @@ impl Task {
 impl Tasks {
     /// Lets a command go on in the background, and returns its number.
     pub fn adopt(&self, command: &str, running: Running, tools: &Toolbox) -> Result<u64, Error> {
-        let mut tasks = lock(&self.tasks);
+        let mut tasks = self.tasks.lock();
         let id = tasks.keys().last().map_or(1, |last| last + 1);
         if tasks.len() >= MAX_TASKS {
             let Some((&oldest, task)) = tasks.iter().find(|(_, task)| task.ended.is_cancelled()) else {
@@ -81,7 +83,7 @@ impl Tasks {
             tasks.remove(&oldest);
         }
         let task = Arc::new(Task {
-            command: command.lines().next().unwrap_or_default().chars().take(120).collect(),
+            command: headline(command, 120),
             started: Instant::now(),
             unread: Mutex::new(Capture::new(OUTPUT_LIMIT, tools.spills.clone())),
             printed: Notify::new(),
@@ -96,17 +98,17 @@ impl Tasks {
     }
 
     pub fn any_running(&self) -> bool {
-        lock(&self.tasks).values().any(|task| !task.ended.is_cancelled())
+        self.tasks.lock().values().any(|task| !task.ended.is_cancelled())
     }
 
     /// Even a command that has ended may have left a daemon.
     pub fn may_have_processes(&self) -> bool {
-        lock(&self.tasks).values().any(|task| !task.gone.is_cancelled())
-            || lock(&self.leftovers).iter_mut().any(|child| !child.is_gone())
+        self.tasks.lock().values().any(|task| !task.gone.is_cancelled())
+            || self.leftovers.lock().iter_mut().any(|child| !child.is_gone())
     }
 
     pub fn keep_until_gone(&self, child: Child) {
-        let mut leftovers = lock(&self.leftovers);
+        let mut leftovers = self.leftovers.lock();
         leftovers.retain_mut(|child| !child.is_gone());
         leftovers.push(child);
     }
@@ -114,7 +116,7 @@ impl Tasks {
     pub async fn close(&self) {
         self.closing.cancel();
         let (tasks, mut leftovers) =
-            (std::mem::take(&mut *lock(&self.tasks)), std::mem::take(&mut *lock(&self.leftovers)));
+            (std::mem::take(&mut *self.tasks.lock()), std::mem::take(&mut *self.leftovers.lock()));
         futures_util::future::join_all(leftovers.iter_mut().map(|child| child.end(GRACE))).await;
         for task in tasks.values() {
             task.end().await;
@@ -148,7 +150,7 @@ enum Verb {
 pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     let Arguments { action, id, wait } = call.parse()?;
     call.permit(Action::Look).await?;
-    let tasks = lock(&call.tools.tasks.tasks).clone();
+    let tasks = call.tools.tasks.tasks.lock().clone();
     if action == Verb::List {
         let lines: Vec<_> =
             tasks.iter().map(|(id, task)| format!("{id}. {} {}", task.status(), task.command)).collect();
@@ -167,6 +169,6 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
         };
         let _ = call.unless_interrupted(tokio::time::timeout(Duration::from_secs(seconds), follow)).await?;
     }
-    let text = lock(&task.unread).take();
+    let text = task.unread.lock().take();
     Ok(with_notes(text, &[format!("[{}]", task.status())]).into())
 }

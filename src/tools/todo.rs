@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Call, Error, Output, fail, lock};
+use super::{Call, Error, Output, fail};
 
 const MAX_ITEMS: usize = 200;
 
@@ -21,7 +21,7 @@ struct Arguments {
 pub fn run(call: Call<'_>) -> Result<Output, Error> {
     let Arguments { add, done } = call.parse()?;
     let (add, done) = (add.unwrap_or_default(), done.unwrap_or_default());
-    let mut items = lock(&call.tools.todos);
+    let mut items = call.tools.todos.lock();
     let count = items.len() + add.len();
     if count > MAX_ITEMS {
         return fail(format!("The list holds at most {MAX_ITEMS} items."));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Reach, Tally, TestState};
+use crate::text::head;
 
 /// Tests beyond this many are counted, not named.
 const MOST_NAMES: usize = 200_000;
@@ -63,8 +64,7 @@ impl Results {
             let rest = part.trim_start_matches(|c: char| c.is_ascii_hexdigit());
             stable.extend(["0x", if part.len() - rest.len() >= 9 { rest } else { part }]);
         }
-        stable.truncate(stable.floor_char_boundary(LONGEST_NAME));
-        stable
+        head(&stable, LONGEST_NAME).to_owned()
     }
 }
 
@@ -76,7 +76,7 @@ impl Batch {
     /// The last word on a test holds.
     pub fn set(&mut self, name: &str, state: TestState) {
         if self.0.len() < MOST_NAMES {
-            self.0.insert(name[..name.floor_char_boundary(LONGEST_NAME)].to_owned(), state);
+            self.0.insert(head(name, LONGEST_NAME).to_owned(), state);
         }
     }
 

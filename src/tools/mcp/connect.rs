@@ -1,10 +1,11 @@
 //! Starts or reaches one MCP server.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use rmcp::model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
@@ -12,7 +13,6 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{Peer, RoleClient};
-use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::sse::LegacySse;
@@ -20,10 +20,10 @@ use crate::config::tools::{McpServer, McpTransport};
 use crate::files;
 use crate::llm::http;
 use crate::policy::Action;
-use crate::process::Child;
-use crate::text::tail;
+use crate::process::{Child, drain};
+use crate::text::Tail;
+use crate::tools::Toolbox;
 use crate::tools::shell::GRACE;
-use crate::tools::{Toolbox, lock};
 
 /// Long enough for `npx` or `uvx` to download a server.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,7 +41,7 @@ pub struct Connection {
 impl Connection {
     /// The connection and the server's tools, or why there are none.
     pub async fn open(toolbox: &Toolbox, server: &McpServer) -> Result<(Self, Vec<Tool>), String> {
-        let stderr = Arc::default();
+        let stderr = Arc::new(Mutex::new(Tail::new(KEPT_STDERR_BYTES)));
         let attempt = match &server.transport {
             McpTransport::Stdio { words, env } => {
                 let command = command(toolbox, words, env, server.trusted).await?;
@@ -53,7 +53,7 @@ impl Connection {
         };
         let attempt =
             attempt.unwrap_or_else(|_| Err(format!("it gave no answer in {} s", START_TIMEOUT.as_secs()).into()));
-        attempt.map_err(|error| match lock(&stderr).trim() {
+        attempt.map_err(|error| match stderr.lock().text() {
             "" => error.to_string(),
             printed => format!("{error}; it printed: {printed}"),
         })
@@ -82,7 +82,7 @@ async fn command(
     words: &[String],
     env: &BTreeMap<String, String>,
     trusted: bool,
-) -> Result<std::process::Command, String> {
+) -> Result<Command, String> {
     let fill = |text: &String| text.replace("{working_directory}", &toolbox.workspace.to_string_lossy());
     let words: Vec<_> = words.iter().map(fill).collect();
     let mut command = toolbox.command(&words[0]);
@@ -102,24 +102,13 @@ async fn command(
     Ok(command)
 }
 
-async fn spawn(
-    toolbox: &Toolbox,
-    command: std::process::Command,
-    printed: &Arc<Mutex<String>>,
-) -> Result<Connection, Failure> {
+async fn spawn(toolbox: &Toolbox, command: Command, printed: &Arc<Mutex<Tail>>) -> Result<Connection, Failure> {
     let program = std::path::PathBuf::from(command.get_program());
     let mut process = toolbox.family.spawn(command).map_err(files::failed("run", &program))?;
     let pipes = process.stdin.take().zip(process.stdout.take()).zip(process.stderr.take());
-    let ((stdin, stdout), mut stderr) = pipes.ok_or("it has no pipes")?;
+    let ((stdin, stdout), stderr) = pipes.ok_or("it has no pipes")?;
     let printed = printed.clone();
-    let listener = tokio::spawn(async move {
-        let mut buffer = [0; 4096];
-        while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-            let mut printed = lock(&printed);
-            printed.push_str(&String::from_utf8_lossy(&buffer[..length]));
-            *printed = tail(&printed, KEPT_STDERR_BYTES).to_owned();
-        }
-    });
+    let listener = tokio::spawn(drain(stderr, move |chunk| printed.lock().push(&String::from_utf8_lossy(chunk))));
     let transport = AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
     match handshake(transport, any_version()).await {
         Ok(service) => Ok(Connection { service, process: Some(process) }),

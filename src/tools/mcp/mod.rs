@@ -5,22 +5,22 @@ mod schema;
 mod sse;
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use rmcp::model::CallToolRequestParams;
 use rmcp::{Peer, RoleClient};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
-use super::{Call, Error, Image, Output, Toolbox, fail, lock};
+use super::{Call, Error, Output, Toolbox, fail};
 use crate::config::tools::McpServer;
 use crate::event::Events;
 use crate::files::real_path;
-use crate::llm;
+use crate::llm::{self, Image, list};
 use crate::policy::Action;
+use crate::text::{cut, digest};
 use connect::Connection;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -51,7 +51,7 @@ impl Servers {
             match attempt {
                 Ok((connection, tools)) => {
                     tools.iter().for_each(|tool| started.add(server, connection.peer(), tool));
-                    lock(&started.connections).push(connection);
+                    started.connections.get_mut().push(connection);
                 }
                 Err(reason) => events.warn(format!("MCP server `{}` is left out: {reason}", server.name)),
             }
@@ -64,9 +64,9 @@ impl Servers {
         let mut name = full.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         if name.len() > MAX_NAME || self.tools.contains_key(&name) {
             name.truncate(MAX_NAME - 8);
-            name.extend(Sha256::digest(&full)[..4].iter().map(|byte| format!("{byte:02x}")));
+            name.push_str(&digest(&full, 8));
         }
-        let description = tool.description.as_deref().unwrap_or(&tool.name).chars().take(MAX_DESCRIPTION).collect();
+        let description = cut(tool.description.as_deref().unwrap_or(&tool.name), MAX_DESCRIPTION);
         let spec = llm::Tool { name: name.clone(), description, schema: schema::portable(&tool.input_schema) };
         // A repository's server is not taken at its word.
         let is_read_only =
@@ -83,7 +83,7 @@ impl Servers {
     }
 
     pub async fn close(&self) {
-        let connections = std::mem::take(&mut *lock(&self.connections));
+        let connections = std::mem::take(&mut *self.connections.lock());
         join_all(connections.into_iter().map(Connection::close)).await;
     }
 }
@@ -122,8 +122,8 @@ fn paths(arguments: &Map<String, Value>) -> impl Iterator<Item = &str> {
 
 fn render(result: &Value) -> Output {
     let (mut texts, mut images) = (Vec::new(), Vec::new());
-    for block in result["content"].as_array().into_iter().flatten() {
-        let image = || Image::from_bytes(&BASE64_STANDARD.decode(block["data"].as_str()?).ok()?);
+    for block in list(&result["content"]) {
+        let image = || Image::from_bytes(&BASE64_STANDARD.decode(block["data"].as_str()?).ok()?).ok();
         if let Some(text) = block["text"].as_str().or(block["resource"]["text"].as_str()) {
             texts.push(text.to_owned());
         } else if let Some(image) = image().filter(|_| images.len() < MAX_IMAGES) {
