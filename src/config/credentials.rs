@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use toml_edit::DocumentMut;
 
@@ -40,7 +40,7 @@ pub fn path(home: &Home) -> PathBuf {
 /// The stored keys, by the name of their provider.
 pub fn stored(home: &Home) -> Result<BTreeMap<String, Key>, Error> {
     let file = Layer::read(path(home))?;
-    let keys: BTreeMap<String, String> = file.parse().map_err(|_| unreadable(&file.path))?;
+    let keys: BTreeMap<String, String> = file.parse().map_err(|_| unreadable(&file))?;
     let key = |secret: &str| Key { secret: secret.trim().into(), source: file.path.display().to_string() };
     let keys = keys.iter().map(|(provider, secret)| (provider.to_lowercase(), key(secret)));
     Ok(keys.filter(|(_, key)| !key.secret.is_empty()).collect())
@@ -53,13 +53,13 @@ pub fn set(home: &Home, provider: &str, secret: Option<&str>) -> Result<(), Erro
     // So that two at once do not lose each other's key. A file system without locks still gets its key.
     let turn = File::open(folder).map_err(failed("open", folder))?;
     let _ = turn.lock();
-    let Layer { path, text } = Layer::read(path(home))?;
-    let mut keys: DocumentMut = text.parse().map_err(|_| unreadable(&path))?;
+    let file = Layer::read(path(home))?;
+    let mut keys: DocumentMut = file.text.parse().map_err(|_| unreadable(&file))?;
     keys.retain(|name, _| name.to_lowercase() != provider || (name == provider && secret.is_some()));
     if let Some(secret) = secret {
         draft::put(keys.as_table_mut(), provider, secret);
     }
-    Ok(files::write_private(&path, keys.to_string())?)
+    Ok(files::write_private(&file.path, keys.to_string())?)
 }
 
 /// A complaint, with its remedy, if other users may read the stored keys.
@@ -71,7 +71,6 @@ pub fn exposure(home: &Home) -> Option<String> {
 }
 
 /// The parser's own message would quote the line, key and all.
-fn unreadable(path: &Path) -> Error {
-    let message = "it holds something other than keys; make each line PROVIDER = \"KEY\"".into();
-    Error::Invalid { path: path.to_owned(), message }
+fn unreadable(file: &Layer) -> Error {
+    file.invalid("it holds something other than keys; make each line PROVIDER = \"KEY\"")
 }

@@ -13,9 +13,8 @@ pub struct Draft {
 impl Draft {
     /// `user` must be a file that [`Providers`](super::providers::Providers) accepts.
     pub fn of(user: &Layer) -> Result<Self, Error> {
-        let invalid =
-            |error: toml_edit::TomlError| Error::Invalid { path: user.path.clone(), message: error.to_string() };
-        Ok(Self { document: user.text.parse().map_err(invalid)?, original: user.clone() })
+        let document = user.text.parse::<DocumentMut>().map_err(|error| user.invalid(error))?;
+        Ok(Self { document, original: user.clone() })
     }
 
     pub fn set_default(&mut self, provider: &str) {

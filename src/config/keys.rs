@@ -28,11 +28,8 @@ pub fn check(layer: &Layer, flags: &[String]) -> Result<Vec<String>, Error> {
     let known: Vec<&str> = KEYS.iter().copied().chain(flags.iter().map(String::as_str)).collect();
     let mut warnings = Vec::new();
     for key in layer.parse::<toml::Table>()?.keys().filter(|key| !known.contains(&key.as_str())) {
-        match nearest(key, known.iter().copied()) {
-            Some(meant) => {
-                let message = format!("`{key}` is not a setting; did you mean `{meant}`?");
-                return Err(Error::Invalid { path: layer.path.clone(), message });
-            }
+        match did_you_mean(key, known.iter().copied()) {
+            Some(message) => return Err(layer.invalid(message)),
             None => warnings.push(format!("{}: `{key}` is not a setting, and is ignored", layer.path.display())),
         }
     }
@@ -43,11 +40,11 @@ pub fn check(layer: &Layer, flags: &[String]) -> Result<Vec<String>, Error> {
 pub(super) fn suggestion(complaint: &str) -> Option<String> {
     let mut quoted = complaint.strip_prefix("unknown field `")?.split('`').step_by(2);
     let key = quoted.next()?;
-    nearest(key, quoted).map(|meant| format!("`{key}` is not a setting; did you mean `{meant}`?"))
+    did_you_mean(key, quoted)
 }
 
-fn nearest<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+fn did_you_mean<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
     let plain = key.to_lowercase().replace('-', "_");
     let (distance, meant) = known.map(|known| (strsim::damerau_levenshtein(&plain, known), known)).min()?;
-    (distance <= (plain.len() / 4).clamp(1, 2)).then_some(meant)
+    (distance <= (plain.len() / 4).clamp(1, 2)).then(|| format!("`{key}` is not a setting; did you mean `{meant}`?"))
 }

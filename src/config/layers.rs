@@ -28,11 +28,14 @@ impl Layer {
 
     /// The keys that `T` declares. Each part of aidd reads its own; the others are ignored.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let invalid = |message| Error::Invalid { path: self.path.clone(), message };
         if self.text.len() > MAX_BYTES {
-            return Err(invalid(format!("it is larger than {} MiB; shorten it", MAX_BYTES >> 20)));
+            return Err(self.invalid(format!("it is larger than {} MiB; shorten it", MAX_BYTES >> 20)));
         }
-        toml::from_str(&self.text).map_err(|error| invalid(self.complaint(&error)))
+        toml::from_str(&self.text).map_err(|error| self.invalid(self.complaint(&error)))
+    }
+
+    pub(super) fn invalid(&self, message: impl ToString) -> Error {
+        Error::Invalid { path: self.path.clone(), message: message.to_string() }
     }
 
     fn complaint(&self, error: &toml::de::Error) -> String {

@@ -39,7 +39,7 @@ impl Rules {
         let (theirs, ours): (Keys, Keys) = (user.parse()?, project.parse()?);
         let protect = theirs.protect.into_iter().chain(ours.protect).flat_map(|list| list.0);
         let carry = ours.carry.or(theirs.carry).map_or_else(|| vec![".env*".to_owned()], |list| list.0);
-        let invalid = |error: ignore::Error| Error::Invalid { path: project.path.clone(), message: error.to_string() };
+        let invalid = |error: ignore::Error| project.invalid(error);
         Ok(Self {
             setup: ours.setup.or(theirs.setup).map(|steps| steps.0.join(" && ")).filter(|setup| !setup.is_empty()),
             checks: ours.checks.or(theirs.checks).map(|list| list.0),

@@ -3,7 +3,7 @@
 use reqwest::Url;
 use serde::Serialize;
 
-use super::{Choice, Error, Providers, parse_url, preset};
+use super::{Error, Providers, is_same_server, preset};
 use crate::config::credentials::Key;
 
 const CONFIG: &str = "config.toml";
@@ -31,17 +31,9 @@ pub struct Sources {
 }
 
 impl Providers {
-    /// The provider that is used when nothing names one.
-    pub fn usual(&self) -> Option<String> {
-        self.provider(&Choice::default(), None).map(|(name, _)| name)
-    }
-
     /// Whether a key is stored for `provider` at another server than `url`.
     pub fn strands_key(&self, provider: &str, url: &str) -> bool {
-        let own = self.configured.get(provider).and_then(|own| own.base_url.as_deref());
-        let origin = |url| parse_url(url).map(|url| url.origin());
-        let usual = own.or(preset(provider).map(|preset| preset.base_url));
-        self.stored.contains_key(provider) && usual.is_some_and(|usual| origin(usual) != origin(url))
+        self.stored.contains_key(provider) && self.usual_url(provider).is_some_and(|usual| !is_same_server(usual, url))
     }
 
     /// The providers for which the user has set anything.
@@ -69,7 +61,7 @@ impl Providers {
             _ if own.is_some_and(|own| own.base_url.is_some()) => CONFIG,
             _ => DEFAULT,
         };
-        let model = self.model_id(provider, server.settings.model.as_deref().unwrap_or("mid")).ok();
+        let model = self.model_id(provider, server.settings.usual_model()).ok();
         let model_source =
             if own.is_some_and(|own| own.model.is_some() || own.models.mid.is_some()) { CONFIG } else { DEFAULT };
         let shown = |key: &Key| Sourced { value: key.masked(), source: key.source.clone() };

@@ -1,17 +1,19 @@
 //! Which server a model is reached on, and with which key. Only the user's own config and environment have a say.
 
+mod presets;
+mod settings;
 mod sources;
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU64;
 
 use reqwest::Url;
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::credentials::{self, Key};
 use super::secrets::is_secret_name;
 use super::{Home, Layer};
+use presets::{PRESETS, preset};
+pub use settings::{Protocol, Settings};
 pub use sources::{Sourced, Sources, public};
 
 pub const TIERS: [&str; 3] = ["small", "mid", "big"];
@@ -41,94 +43,6 @@ pub enum Error {
     )]
     NoModel { provider: String, tier: String },
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Protocol {
-    #[serde(alias = "anthropic")]
-    Messages,
-    #[serde(alias = "openai-responses")]
-    Responses,
-    #[serde(alias = "openai")]
-    Chat,
-}
-
-/// One `[providers.NAME]` table. `docs/providers.md` explains the keys.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    protocol: Option<Protocol>,
-    base_url: Option<String>,
-    api_key_env: Option<String>,
-    pub model: Option<String>,
-    models: Tiers,
-    pub fallback_model: Option<String>,
-    pub context_window: Option<NonZeroU64>,
-    pub max_output_tokens: Option<NonZeroU64>,
-    pub max_tokens_field: Option<String>,
-    pub system_role: Option<String>,
-    pub bearer: bool,
-    pub retries: Option<u32>,
-    pub idle_seconds: Option<NonZeroU64>,
-    pub headers: BTreeMap<String, String>,
-    pub extra_body: Map<String, Value>,
-    pub omit: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Tiers {
-    small: Option<String>,
-    mid: Option<String>,
-    big: Option<String>,
-}
-
-struct Preset {
-    name: &'static str,
-    /// `None` speaks Responses at `base_url` and Chat Completions anywhere else.
-    protocol: Option<Protocol>,
-    base_url: &'static str,
-    url_variable: Option<&'static str>,
-    key_variables: &'static [&'static str],
-    tiers: Option<[&'static str; 3]>,
-}
-
-const fn local(name: &'static str, base_url: &'static str, tiers: Option<[&'static str; 3]>) -> Preset {
-    Preset { name, protocol: Some(Protocol::Chat), base_url, url_variable: None, key_variables: &[], tiers }
-}
-
-const OPENAI: Preset = Preset {
-    name: "openai",
-    protocol: None,
-    base_url: "https://api.openai.com/v1",
-    url_variable: Some("OPENAI_BASE_URL"),
-    key_variables: &["OPENAI_API_KEY"],
-    tiers: Some(["gpt-6-luna", "gpt-6.1-terra", "gpt-6.1-sol"]),
-};
-
-static PRESETS: [Preset; 6] = [
-    Preset {
-        name: "anthropic",
-        protocol: Some(Protocol::Messages),
-        base_url: "https://api.anthropic.com",
-        url_variable: Some("ANTHROPIC_BASE_URL"),
-        key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
-        tiers: Some(["claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"]),
-    },
-    OPENAI,
-    Preset { name: "openai-responses", protocol: Some(Protocol::Responses), ..OPENAI },
-    Preset {
-        name: "openrouter",
-        protocol: Some(Protocol::Chat),
-        base_url: "https://openrouter.ai/api/v1",
-        url_variable: None,
-        key_variables: &["OPENROUTER_API_KEY"],
-        tiers: Some(["anthropic/claude-haiku-5.5", "anthropic/claude-sonnet-5.5", "anthropic/claude-opus-5.5"]),
-    },
-    local("ollama", "http://localhost:11434/v1", None),
-    // It serves the one model that it was started with, under any name.
-    local("llama.cpp", "http://localhost:8080/v1", Some(["default"; 3])),
-];
 
 /// What `--provider` and `--base-url` say.
 #[derive(Clone, Debug, Default)]
@@ -188,9 +102,11 @@ impl Providers {
         let file: File = user.parse()?;
         // Only such names are kept from the agent's commands. The value is not shown, in case it is the key itself.
         let is_safe = |name: &str| is_secret_name(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if let Some((name, _)) = file.providers.iter().find(|(_, s)| !s.api_key_env.as_deref().is_none_or(is_safe)) {
-            let message = format!("api_key_env of `{name}` must be the name of a variable, ending in _KEY or _TOKEN");
-            return Err(super::Error::Invalid { path: user.path.clone(), message });
+        for (name, settings) in &file.providers {
+            if !settings.api_key_env.as_deref().is_none_or(is_safe) {
+                let rule = "must be the name of a variable, ending in _KEY or _TOKEN";
+                return Err(user.invalid(format!("api_key_env of `{name}` {rule}")));
+            }
         }
         let of_presets = PRESETS.iter().flat_map(|preset| preset.key_variables.iter().chain(&preset.url_variable));
         let of_user = file.providers.values().filter_map(|settings| settings.api_key_env.as_deref());
@@ -207,6 +123,11 @@ impl Providers {
     /// Whether there is a provider to use when none is named.
     pub fn any(&self) -> bool {
         self.default.is_some() || self.detect("").is_some()
+    }
+
+    /// The provider that is used when nothing names one.
+    pub fn usual(&self) -> Option<String> {
+        self.provider(&Choice::default(), None).map(|(name, _)| name)
     }
 
     /// Where `model`, an id or a tier, is served.
@@ -241,7 +162,7 @@ impl Providers {
 
     /// `PROVIDER/ID`, for a tier of the provider that is used when none is named.
     pub fn prefixed_model_id(&self, tier: &str) -> Result<String, Error> {
-        let (provider, _) = self.provider(&Choice::default(), None).ok_or_else(|| Error::TierOfNobody(tier.into()))?;
+        let provider = self.usual().ok_or_else(|| Error::TierOfNobody(tier.into()))?;
         Ok(format!("{provider}/{}", self.model_id(&provider, tier)?))
     }
 
@@ -249,7 +170,7 @@ impl Providers {
         let mut endpoint = self.server(provider, url_flag)?;
         endpoint.check_key()?;
         let Endpoint { provider, model: id, settings, .. } = &mut endpoint;
-        *id = self.model_id(provider, model.or(settings.model.as_deref()).unwrap_or("mid"))?;
+        *id = self.model_id(provider, model.unwrap_or(settings.usual_model()))?;
         settings.fallback_model = settings.fallback_model.as_ref().map(|id| self.model_id(provider, id)).transpose()?;
         Ok(endpoint)
     }
@@ -262,12 +183,11 @@ impl Providers {
             None if preset.is_some() => Settings::default(),
             None => return Err(Error::Unknown { name: provider, known: self.names().join(", ") }),
         };
-        let parse = |url: &str| parse_url(url).ok_or_else(|| Error::BadUrl(provider.clone()));
-        let usual = settings.base_url.as_deref().or(preset.map(|preset| preset.base_url));
+        let usual = self.usual_url(&provider);
         let url = url_flag.or(self.url_in_environment(&provider)).or(usual);
-        let base_url = parse(url.ok_or_else(|| Error::NoUrl(provider.clone()))?)?;
-        let is_at =
-            |url: Option<&str>| url.is_some_and(|url| parse(url).is_ok_and(|u| u.origin() == base_url.origin()));
+        let url = url.ok_or_else(|| Error::NoUrl(provider.clone()))?;
+        let base_url = parse_url(url).ok_or_else(|| Error::BadUrl(provider.clone()))?;
+        let is_at = |other: Option<&str>| other.is_some_and(|other| is_same_server(url, other));
         let is_official = is_at(preset.map(|preset| preset.base_url));
 
         // A stored key was given for one server, and does not follow a flag or a variable to another.
@@ -311,6 +231,12 @@ impl Providers {
         self.key_variables(provider).into_iter().find_map(key)
     }
 
+    /// The address that holds unless a flag or a variable names another.
+    fn usual_url(&self, provider: &str) -> Option<&str> {
+        let own = self.configured.get(provider).and_then(|settings| settings.base_url.as_deref());
+        own.or(preset(provider).map(|preset| preset.base_url))
+    }
+
     pub fn url_in_environment(&self, provider: &str) -> Option<&str> {
         self.variables.get(preset(provider)?.url_variable?).map(String::as_str)
     }
@@ -333,8 +259,9 @@ pub fn parse_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-fn preset(name: &str) -> Option<&'static Preset> {
-    PRESETS.iter().find(|preset| preset.name == name)
+fn is_same_server(one: &str, other: &str) -> bool {
+    let origin = |url| parse_url(url).map(|url| url.origin());
+    origin(one) == origin(other)
 }
 
 #[cfg(test)]
