@@ -1,38 +1,21 @@
 //! A conversation and its file. Each change is one appended line, so a kill costs at most the line being written.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{BufRead, BufReader, Read, Seek, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{self, failed};
-use crate::layout::CONVERSATIONS;
+use super::store::{Error, bring_back};
+use crate::files::failed;
 use crate::llm::{CallResult, History, Message, Model, Prompt, Tool, Turn};
-use crate::text::headline;
 
 const LONGEST_LINE: u64 = 256 << 20;
 
 const LOST: &str = "aidd ended before this call's result was saved. It may have run in part or in full.";
 
 const NO_IMAGE: &str = "[The provider rejected the request with this image, so it was removed. It may be too large.]";
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    File(#[from] files::Error),
-    #[error("there is no conversation to continue in {}", .0.display())]
-    NoneYet(PathBuf),
-    #[error("there is no conversation `{0}`; `aidd exec --list` shows those of this project")]
-    Unknown(String),
-    #[error("conversation {0} is open in another aidd; wait for it, or start a new one")]
-    InUse(String),
-    #[error("line {line} of {} is damaged; remove it and the lines after it, or start a new conversation", path.display())]
-    Damaged { path: PathBuf, line: usize },
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,102 +45,6 @@ enum Entry {
     Restart(Vec<Prompt>),
 }
 
-/// The conversations of one project.
-pub struct Store {
-    folder: PathBuf,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Listed {
-    pub id: String,
-    /// The start of its first prompt.
-    pub title: String,
-}
-
-impl Store {
-    pub fn of(project: &Path) -> Self {
-        Self::at(project.join(CONVERSATIONS))
-    }
-
-    pub fn at(folder: PathBuf) -> Self {
-        Self { folder }
-    }
-
-    pub fn create(&self) -> Result<Conversation, Error> {
-        let id = format!("{}-{:06x}", Utc::now().format("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24));
-        let file = self.create_file(&format!("{id}.jsonl"))?;
-        self.hold(id, file)
-    }
-
-    /// A new file beside the conversations: private to the user, and ignored by git.
-    pub fn create_file(&self, name: &str) -> Result<File, files::Error> {
-        let (path, ignore) = (self.folder.join(name), self.folder.join(".gitignore"));
-        if !ignore.exists() {
-            files::write_atomic(&ignore, "*\n")?;
-        }
-        OpenOptions::new()
-            .read(true)
-            .append(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path)
-            .map_err(failed("create", &path))
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    /// The conversation that changed last.
-    pub fn latest(&self) -> Result<Conversation, Error> {
-        self.open(self.ids().first().ok_or_else(|| Error::NoneYet(self.folder.clone()))?)
-    }
-
-    pub fn open(&self, id: &str) -> Result<Conversation, Error> {
-        let path = self.path(id);
-        if id.contains('/') || !path.symlink_metadata().is_ok_and(|file| file.is_file()) {
-            return Err(Error::Unknown(id.into()));
-        }
-        let file = OpenOptions::new().read(true).append(true).open(&path).map_err(failed("open", &path))?;
-        let reader = BufReader::new(file.try_clone().map_err(failed("open", &path))?);
-        let mut conversation = self.hold(id.into(), file)?;
-        conversation.replay(reader, &path)?;
-        Ok(conversation)
-    }
-
-    /// Latest first.
-    pub fn list(&self) -> Vec<Listed> {
-        let title = |id: &str| {
-            let line = BufReader::new(File::open(self.path(id)).ok()?.take(LONGEST_LINE)).lines().nth(1)?.ok()?;
-            let Entry::Prompt { prompt, .. } = serde_json::from_str(&line).ok()? else { return None };
-            Some(headline(&prompt.text, 72))
-        };
-        self.ids().into_iter().map(|id| Listed { title: title(&id).unwrap_or_default(), id }).collect()
-    }
-
-    fn ids(&self) -> Vec<String> {
-        let dated = |entry: fs::DirEntry| -> Option<(SystemTime, String)> {
-            let id = entry.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned();
-            Some((entry.metadata().ok().filter(|file| file.is_file())?.modified().ok()?, id))
-        };
-        let mut all = Vec::from_iter(fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(dated));
-        all.sort_unstable();
-        all.into_iter().rev().map(|(_, id)| id).collect()
-    }
-
-    pub fn path(&self, id: &str) -> PathBuf {
-        self.folder.join(format!("{id}.jsonl"))
-    }
-
-    fn hold(&self, id: String, file: File) -> Result<Conversation, Error> {
-        // A file system without locks still gets its conversation.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(Error::InUse(id));
-        }
-        Ok(Conversation { file: Some((self.path(&id), file)), id, ..Conversation::default() })
-    }
-}
-
 /// The default one is kept in memory only.
 #[derive(Default)]
 pub struct Conversation {
@@ -177,6 +64,13 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    /// What `file` holds so far. Later changes are appended to it.
+    pub(super) fn read(id: String, path: PathBuf, file: File) -> Result<Self, Error> {
+        let mut conversation = Self { id, ..Self::default() };
+        conversation.replay(&file, &path)?;
+        Ok(Self { file: Some((path, file)), ..conversation })
+    }
+
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -302,8 +196,8 @@ impl Conversation {
     }
 
     /// Applies every whole line, and cuts off one that a kill left unfinished.
-    fn replay(&mut self, mut reader: BufReader<File>, path: &Path) -> Result<(), Error> {
-        let (mut line, mut length) = (Vec::new(), 0);
+    fn replay(&mut self, file: &File, path: &Path) -> Result<(), Error> {
+        let (mut reader, mut line, mut length) = (BufReader::new(file), Vec::new(), 0);
         for number in 1.. {
             line.clear();
             let read = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(failed("read", path))?;
@@ -314,17 +208,15 @@ impl Conversation {
             length += read as u64;
         }
         if !line.is_empty() {
-            reader.get_ref().set_len(length).map_err(failed("repair", path))?;
+            file.set_len(length).map_err(failed("repair", path))?;
         }
         Ok(())
     }
 }
 
-/// Saves again an open conversation that has been deleted, as by `git clean -x`.
-fn bring_back(path: &Path, mut deleted: &File) -> Result<File, files::Error> {
-    let store = Store::at(path.parent().unwrap_or(path).to_owned());
-    let mut file = store.create_file(&path.file_name().unwrap_or_default().to_string_lossy())?;
-    let _ = file.try_lock();
-    deleted.rewind().and_then(|()| std::io::copy(&mut deleted, &mut file)).map_err(failed("write", path))?;
-    Ok(file)
+/// The first prompt in a conversation's file, without reading the rest.
+pub(super) fn first_prompt(path: &Path) -> Option<String> {
+    let line = BufReader::new(File::open(path).ok()?.take(LONGEST_LINE)).lines().nth(1)?.ok()?;
+    let Entry::Prompt { prompt, .. } = serde_json::from_str(&line).ok()? else { return None };
+    Some(prompt.text)
 }

@@ -5,12 +5,14 @@ mod compaction;
 mod conversation;
 mod live;
 mod repeats;
+mod store;
 
 use tokio_util::sync::CancellationToken;
 
-pub use conversation::{Conversation, Error as StoreError, Listed, Store};
+pub use conversation::Conversation;
 use live::Live;
 use repeats::Repeats;
+pub use store::{Error as StoreError, Listed, Store};
 
 use crate::event::{Event, Events, Usage};
 use crate::llm::{self, Answer, Message, Model, Prompt, Stop};
@@ -30,7 +32,7 @@ pub enum Error {
     #[error(transparent)]
     Model(#[from] llm::Error),
     #[error(transparent)]
-    Conversation(#[from] conversation::Error),
+    Conversation(#[from] StoreError),
     #[error("interrupted")]
     Interrupted,
     #[error("the model ended without a reply")]
