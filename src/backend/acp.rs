@@ -6,8 +6,9 @@ use std::future::pending;
 use serde_json::{Value, json};
 
 use super::conversation::{Conversation, Protocol};
-use super::json::{Calls, Rpc, answer, error_body, joined, list, notification, refusal, text};
-use super::ledger::{tokens, without_cache};
+use super::json::{
+    Calls, Rpc, answer, count, error_body, joined, list, notification, refusal, text, tokens, without_cache,
+};
 use super::opencode::Feed;
 use super::{Failure, gemini};
 use crate::event::{Event, Tokens};
@@ -165,7 +166,7 @@ impl Acp {
                 if let Agent::Gemini = self.agent {
                     // Until the turn ends, a request's size is all that is known of it.
                     self.requests += 1;
-                    let size = Tokens { input: update["used"].as_u64().unwrap_or_default(), ..Tokens::default() };
+                    let size = Tokens { input: count(&update["used"]), ..Tokens::default() };
                     talk.ledger.record(&self.requests.to_string(), &self.model, size, None);
                 }
             }
@@ -230,16 +231,16 @@ impl Acp {
             Ok(result) => result,
             Err(error) => return talk.end_turn(Err(failure(error, talk))),
         };
-        self.count(result, talk);
+        self.settle(result, talk);
         talk.end_turn(match text(&result["stopReason"]) {
             "end_turn" => Ok(()),
             reason => Err(Failure::Provider(format!("the turn was ended by `{reason}`"))),
         });
     }
 
-    fn count(&self, result: &Value, talk: &mut Conversation) {
+    fn settle(&self, result: &Value, talk: &mut Conversation) {
         let (mut used, mut total) = (tokens(&result["usage"], USAGE), talk.ledger.settled());
-        used += Tokens { output: result["usage"]["thoughtTokens"].as_u64().unwrap_or_default(), ..Tokens::default() };
+        used += Tokens { output: count(&result["usage"]["thoughtTokens"]), ..Tokens::default() };
         match &self.agent {
             Agent::Opencode(feed) if feed.is_connected() => return,
             // Without the feed, the tokens are those of each turn's last request.

@@ -7,12 +7,10 @@ use serde_json::{Value, json};
 
 use super::Failure;
 use super::conversation::{Conversation, Protocol};
-use super::json::{UNATTENDED, joined, list, text, time};
-use super::ledger::tokens;
+use super::json::{UNATTENDED, joined, list, text, time, tokens};
 use crate::event::Tokens;
+use crate::llm::MESSAGES_USAGE;
 
-const API_USAGE: [&str; 4] =
-    ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 const MODEL_USAGE: [&str; 4] = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
 
 pub fn configure(command: &mut Command, model: Option<&str>) {
@@ -87,9 +85,11 @@ impl Claude {
             "message_start" => {
                 let message = &event["message"];
                 (self.message, self.model) = (text(&message["id"]).to_owned(), text(&message["model"]).to_owned());
-                talk.ledger.record(&self.message, &self.model, tokens(&message["usage"], API_USAGE), None);
+                talk.ledger.record(&self.message, &self.model, tokens(&message["usage"], MESSAGES_USAGE), None);
             }
-            "message_delta" => talk.ledger.record(&self.message, &self.model, tokens(&event["usage"], API_USAGE), None),
+            "message_delta" => {
+                talk.ledger.record(&self.message, &self.model, tokens(&event["usage"], MESSAGES_USAGE), None)
+            }
             _ => {}
         }
     }
@@ -100,7 +100,12 @@ impl Claude {
             self.error = is_main.then(|| kind.to_owned());
             return;
         }
-        talk.ledger.record(text(&message["id"]), text(&message["model"]), tokens(&message["usage"], API_USAGE), None);
+        talk.ledger.record(
+            text(&message["id"]),
+            text(&message["model"]),
+            tokens(&message["usage"], MESSAGES_USAGE),
+            None,
+        );
         for block in list(&message["content"]) {
             match text(&block["type"]) {
                 "text" => talk.text(text(&block["text"]), is_main),
@@ -115,7 +120,7 @@ impl Claude {
         let mut total = Tokens::default();
         match result["modelUsage"].as_object() {
             Some(models) => models.values().for_each(|usage| total += tokens(usage, MODEL_USAGE)),
-            None => total = tokens(&result["usage"], API_USAGE),
+            None => total = tokens(&result["usage"], MESSAGES_USAGE),
         }
         let usage = talk.ledger.price(&self.model, total, result["total_cost_usd"].as_f64());
         // A request that was cut off is in no total.

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::Failure;
 use super::conversation::{Conversation, Protocol};
-use super::json::{Calls, Rpc, error_body, joined, list, notification, refusal, text, time};
-use super::ledger::{tokens, without_cache};
+use super::json::{Calls, Rpc, error_body, joined, list, notification, refusal, text, time, tokens, without_cache};
 
 const USAGE: [&str; 4] = ["inputTokens", "outputTokens", "cachedInputTokens", "cacheWriteInputTokens"];
 

@@ -14,7 +14,6 @@ use super::conversation::Conversation;
 use super::ledger::Ledger;
 use super::opencode::{self, Feed};
 use super::{Backend, Cli, Failure, Link, Metering, Task, account, gemini};
-use crate::event::{Basis, Tokens};
 use crate::llm::Prices;
 
 /// The backend for any `cli` but `builtin`. `prices` fill in where a CLI reports tokens but no cost.
@@ -61,8 +60,8 @@ impl Backend for External {
     }
 
     fn metering(&self, model: Option<&str>) -> Metering {
-        let has_price = |model| self.prices.cost(model, &Tokens::default()).basis != Basis::Unknown;
-        Metering { tokens: true, cost: !matches!(self.cli, Cli::Codex | Cli::Gemini) || model.is_some_and(has_price) }
+        let states_cost = !matches!(self.cli, Cli::Codex | Cli::Gemini);
+        Metering { tokens: true, cost: states_cost || model.is_some_and(|model| self.prices.covers(model)) }
     }
 
     fn detaches_tools(&self) -> bool {

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-pub(super) use crate::llm::{list, text};
+pub(super) use crate::llm::json::{count, list, text, tokens, without_cache};
 
 /// The error for a request that needs a person.
 pub const UNATTENDED: &str = "aidd runs unattended and cannot answer this";

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::event::{Basis, Cost, Tokens, Usage};
 use crate::llm::Prices;
 
@@ -56,15 +54,4 @@ impl Ledger {
         self.open.values().for_each(|usage| total += *usage);
         total
     }
-}
-
-/// Reads input, output, cache reads and cache writes from the fields of those names.
-pub fn tokens(usage: &Value, names: [&str; 4]) -> Tokens {
-    let [input, output, cache_read, cache_write] = names.map(|name| usage[name].as_u64().unwrap_or_default());
-    Tokens { input, output, cache_read, cache_write }
-}
-
-/// For CLIs whose input count includes the cache's.
-pub fn without_cache(tokens: Tokens) -> Tokens {
-    Tokens { input: tokens.input.saturating_sub(tokens.cache_read).saturating_sub(tokens.cache_write), ..tokens }
 }

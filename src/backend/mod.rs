@@ -5,6 +5,7 @@ mod acp;
 mod builtin;
 mod claude;
 mod cli;
+mod clock;
 mod codex;
 mod command;
 mod conversation;
@@ -31,8 +32,9 @@ use crate::process::Family;
 
 pub use builtin::{Builtin, Connect};
 pub use cli::Cli;
+pub use clock::Timeouts;
 pub use external::{External, external};
-pub use supervisor::{Ending, Finish, Timeouts, supervise};
+pub use supervisor::{Ending, Finish, supervise};
 
 /// One piece of work for an agent.
 #[derive(Clone, Debug)]

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Client, Error, Options, Prices, list, prices, text};
+use super::json::{list, text};
+use super::{Client, Error, Options, Prices, prices};
 use crate::config::providers::{Endpoint, Protocol, Providers, TIERS};
 
 /// Servers list these beside the models that can hold a conversation.
@@ -76,7 +77,7 @@ impl Catalog {
         let rank = |offer: &Offer| TIERS.iter().position(|tier| offer.tiers.contains(tier)).unwrap_or(TIERS.len());
         models.sort_by(|one, other| (rank(one), &one.id).cmp(&(rank(other), &other.id)));
         models.dedup_by(|one, other| one.id == other.id);
-        let default = id_of(server.settings.model.as_deref().unwrap_or("mid"));
+        let default = id_of(server.settings.usual_model());
         Self { provider: server.provider.clone(), default, models, problem: None }
     }
 }

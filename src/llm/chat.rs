@@ -3,7 +3,8 @@
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use super::protocol::{Ask, Bill, Decoded, Decoder, Fault, Protocol, append, arguments, list, text};
+use super::json::{append, arguments, list, text};
+use super::protocol::{Ask, Bill, Decoded, Decoder, Fault, Protocol};
 use super::{Call, CallResult, Error, History, Image, Message, Progress, Stop, Tool, Watch};
 
 /// Servers differ in where they put reasoning, and want it back in the same place.

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use super::protocol::text;
+use super::json::text;
 use crate::text::{head, one_line};
 
 const LONGEST_MESSAGE: usize = 1000;

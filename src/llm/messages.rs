@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::protocol::{Ask, Bill, Decoded, Decoder, Fault, Protocol, append, arguments, count, list, text};
+use super::json::{append, arguments, count, list, text, tokens};
+use super::protocol::{Ask, Bill, Decoded, Decoder, Fault, Protocol};
 use super::{Call, CallResult, Effort, Error, History, Image, Message, Progress, Stop, Tool, Watch};
-use crate::event::Tokens;
 
 pub const VERSION: &str = "2023-06-01";
 pub const FALLBACK_BETA: &str = "server-side-fallback-2026-07-01";
+
+pub const USAGE: [&str; 4] =
+    ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 
 /// The API requires a limit, and every current model allows this one.
 const MAX_TOKENS: u64 = 32_000;
@@ -186,19 +189,14 @@ impl Decoder for Assembly {
     }
 
     fn bills(&self) -> Vec<Bill> {
-        let bill = |usage: &Map<String, Value>| {
-            let count = |field| usage.get(field).map_or(0, count);
-            let tokens = Tokens {
-                input: count("input_tokens"),
-                output: count("output_tokens"),
-                cache_read: count("cache_read_input_tokens"),
-                cache_write: count("cache_creation_input_tokens"),
-            };
-            Bill { model: usage.get("model").and_then(Value::as_str).map(String::from), tokens, dollars: None }
+        let bill = |usage: &Value| Bill {
+            model: usage["model"].as_str().map(String::from),
+            tokens: tokens(usage, USAGE),
+            dollars: None,
         };
         match self.attempts() {
-            [] => vec![bill(&self.usage)],
-            attempts => attempts.iter().filter_map(Value::as_object).map(bill).collect(),
+            [] => vec![bill(&self.usage.clone().into())],
+            attempts => attempts.iter().map(bill).collect(),
         }
     }
 

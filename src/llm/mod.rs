@@ -7,8 +7,10 @@ mod error;
 mod history;
 pub(crate) mod http;
 mod image;
+pub(crate) mod json;
 mod messages;
 mod meter;
+mod options;
 mod prices;
 mod protocol;
 mod responses;
@@ -18,13 +20,14 @@ mod trace;
 
 use futures_util::future::LocalBoxFuture;
 
-pub use client::{Client, Effort, Options};
+pub use client::Client;
 pub use error::Error;
 pub use history::{Call, CallResult, History, Message, Prompt, Tool, Turn};
 pub use image::Image;
+pub use options::{Effort, Options};
 pub use prices::Prices;
 pub use trace::Trace;
-pub(crate) use {error::Complaint, protocol::list, protocol::text};
+pub(crate) use {error::Complaint, messages::USAGE as MESSAGES_USAGE};
 
 use crate::event::Usage;
 

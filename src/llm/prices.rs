@@ -89,6 +89,10 @@ impl Prices {
         self.listing(model).and_then(|listing| listing.cost(tokens, None)).unwrap_or(Cost::UNKNOWN)
     }
 
+    pub fn covers(&self, model: &str) -> bool {
+        self.cost(model, &Tokens::default()).basis != Basis::Unknown
+    }
+
     /// The cost of one request.
     pub fn request_cost(&self, model: &str, tokens: &Tokens) -> Cost {
         let read = tokens.total() - tokens.output;

@@ -1,8 +1,9 @@
-//! What each protocol has to provide, and the JSON handling that they share.
+//! What each protocol has to provide.
 
 use serde_json::Value;
 
 use super::error::Complaint;
+use super::json::{count, without_cache};
 use super::{Call, Effort, Error, History, Message, Stop, Watch};
 use crate::config::providers::Settings;
 use crate::event::Tokens;
@@ -79,8 +80,8 @@ impl Bill {
         let details = &usage[format!("{input}_details")];
         let cache_read = count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
         let cache_write = count(&details["cache_write_tokens"]);
-        let input = usage[input].as_u64()?.saturating_sub(cache_read).saturating_sub(cache_write);
-        let tokens = Tokens { input, output: count(&usage[output]), cache_read, cache_write };
+        let (input, output) = (usage[input].as_u64()?, count(&usage[output]));
+        let tokens = without_cache(Tokens { input, output, cache_read, cache_write });
         Some(Self { model: None, tokens, dollars: usage["cost"].as_f64().filter(|dollars| *dollars >= 0.0) })
     }
 }
@@ -98,34 +99,5 @@ impl Fault {
 
     pub fn outage(message: impl Into<String>) -> Self {
         Self::Other(Error::Outage(message.into()))
-    }
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(super) fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
-}
-
-pub(crate) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Adds a streamed piece to the string in `field`.
-pub(super) fn append(field: &mut Value, piece: &str) {
-    match field {
-        Value::String(text) => text.push_str(piece),
-        _ => *field = piece.into(),
-    }
-}
-
-/// A call's arguments, which some servers send as an object instead of its text.
-pub(super) fn arguments(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
     }
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::protocol::{Ask, Bill, Decoded, Decoder, Fault, Protocol, arguments, list, text};
+use super::json::{arguments, list, text};
+use super::protocol::{Ask, Bill, Decoded, Decoder, Fault, Protocol};
 use super::{Call, CallResult, Error, History, Image, Message, Progress, Stop, Tool, Watch};
 
 pub struct Responses;

@@ -1,21 +1,21 @@
-//! A model behind HTTP: builds requests, retries them, and accounts for each.
+//! A model behind HTTP: sends requests, retries them, and accounts for each.
+
+mod request;
 
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
 use futures_util::future::LocalBoxFuture;
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::to_raw_value;
-use serde_json::{Map, Value};
 
 use super::http::{self, Advice};
 use super::meter::Meter;
-use super::protocol::{Ask, Fault, Protocol, list};
-use super::{Answer, Error, History, Model, Prices, Progress, Trace, Turn, Watch, chat, messages, responses};
+use super::protocol::Fault;
+use super::{Answer, Complaint, Error, History, Model, Options, Prices, Progress, Turn, Watch};
 use crate::config::providers::{self, Endpoint};
-use crate::event::{Cost, Tokens};
+use crate::event::Tokens;
 
 const RETRIES: u32 = 5;
 const IDLE_SECONDS: u64 = 300;
@@ -32,29 +32,6 @@ const DISPENSABLE: [(&str, &str); 5] = [
     ("prompt_cache_key", "prompt_cache_key"),
     ("reasoning.summary", "reasoning"),
 ];
-
-/// How hard a model thinks. Not every model has every level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Effort {
-    None,
-    Minimal,
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Max,
-}
-
-#[derive(Clone, Default)]
-pub struct Options {
-    pub effort: Option<Effort>,
-    pub hide_thinking: bool,
-    /// No other model may answer, after a refusal or during an outage.
-    pub no_fallbacks: bool,
-    pub no_stream: bool,
-    pub trace: Option<Trace>,
-}
 
 pub struct Client {
     endpoint: Endpoint,
@@ -77,18 +54,14 @@ impl Client {
             let error = match self.attempt(history, &head, body, watch, &mut advice).await {
                 Ok(answer) => return Ok(answer),
                 Err(Fault::Other(error)) => error,
-                Err(Fault::Stated(complaint)) => {
-                    let was_sent = |field: &str| head.pointer(&format!("/{}", field.replace('.', "/"))).is_some();
-                    let omit = &mut self.endpoint.settings.omit;
-                    if let Some((field, _)) =
-                        DISPENSABLE.iter().find(|(field, word)| complaint.is_about(word) && was_sent(field))
-                    {
-                        omit.push((*field).into());
+                Err(Fault::Stated(complaint)) => match dispensable(&complaint, &head) {
+                    Some(field) => {
+                        self.endpoint.settings.omit.push(field.into());
                         watch(Progress::Notice(&format!("The server refuses `{field}`; going on without it.")));
                         continue;
                     }
-                    complaint.classify(&self.endpoint.provider, &self.key_remedy())
-                }
+                    None => complaint.classify(self.provider(), &self.key_remedy()),
+                },
             };
             let error = error.map_text(|text| self.without_key(text));
             let is_transient = matches!(error, Error::Limited { .. } | Error::Outage(_));
@@ -111,16 +84,13 @@ impl Client {
     }
 
     fn fallback(&self) -> Option<&str> {
-        self.endpoint
-            .settings
-            .fallback_model
-            .as_deref()
-            .filter(|&model| !self.options.no_fallbacks && model != self.id())
+        let fallback = self.endpoint.settings.fallback_model.as_deref();
+        fallback.filter(|&model| !self.options.no_fallbacks && model != self.id())
     }
 
     pub fn has_price(&self, model: &str) -> bool {
         // OpenRouter states the cost of each answer.
-        self.provider() == "openrouter" || self.prices.cost(model, &Tokens::default()) != Cost::UNKNOWN
+        self.provider() == "openrouter" || self.prices.covers(model)
     }
 
     pub fn unpriced_fallback(&self) -> Option<&str> {
@@ -190,86 +160,6 @@ impl Client {
         })
     }
 
-    fn protocol(&self) -> &'static dyn Protocol {
-        match self.endpoint.protocol {
-            providers::Protocol::Messages => &messages::Messages,
-            providers::Protocol::Responses => &responses::Responses,
-            providers::Protocol::Chat => &chat::Chat,
-        }
-    }
-
-    fn origin(&self) -> String {
-        format!("{} {} {}", self.protocol().path(), self.endpoint.provider, self.endpoint.model)
-    }
-
-    /// The request without its conversation, and the text of the whole.
-    fn request(&self, history: &History) -> (Value, String) {
-        let (protocol, settings) = (self.protocol(), &self.endpoint.settings);
-        let is_messages = self.endpoint.protocol == providers::Protocol::Messages;
-        let ask = Ask {
-            model: self.id(),
-            settings,
-            effort: self.options.effort,
-            show_thinking: !self.options.hide_thinking,
-            fallbacks: !self.options.no_fallbacks,
-            stream: !self.options.no_stream,
-            thinking_budget: is_messages
-                && self.prices.listing(self.id()).map_or(self.id().contains("claude-3"), |model| model.thinking_budget),
-        };
-        let Value::Object(mut head) = protocol.request(&ask, history) else { unreachable!("a request is an object") };
-        let opening = head.shift_remove(protocol.history_field()).unwrap_or_default();
-        head.extend(settings.extra_body.clone());
-        settings.omit.iter().for_each(|field| remove(&mut head, field));
-        if history.tools().is_empty() {
-            remove(&mut head, "tools");
-        }
-        let head = Value::Object(head);
-        let mut body = head.to_string();
-        body.pop();
-        body.push_str(&format!(",\"{}\":[", protocol.history_field()));
-        list(&opening).iter().for_each(|entry| body.push_str(&format!("{entry},")));
-        history.write(&self.origin(), |message| protocol.encode(message), &mut body);
-        body.push_str("]}");
-        (head, body)
-    }
-
-    /// Anthropic's base URLs stop before `/v1` and OpenAI's after it. People mix the two up, so both work.
-    fn url(&self, path: &str) -> Url {
-        let mut url = self.endpoint.base_url.clone();
-        let base =
-            url.path().trim_end_matches('/').trim_end_matches(self.protocol().path()).trim_end_matches('/').to_owned();
-        let is_messages = self.endpoint.protocol == providers::Protocol::Messages;
-        let version = if base.is_empty() || is_messages && !base.ends_with("/v1") { "/v1" } else { "" };
-        url.set_path(&format!("{base}{version}/{path}"));
-        url
-    }
-
-    fn headers(&self, head: &Value) -> Result<HeaderMap, Error> {
-        let Endpoint { protocol, key, settings, .. } = &self.endpoint;
-        let is_messages = *protocol == providers::Protocol::Messages;
-        let mut wanted = vec![("content-type", "application/json".to_owned())];
-        if is_messages {
-            wanted.push(("anthropic-version", messages::VERSION.into()));
-            wanted.extend(head.get("fallbacks").map(|_| ("anthropic-beta", messages::FALLBACK_BETA.into())));
-        }
-        wanted.extend(key.as_ref().map(|key| match is_messages && !settings.bearer {
-            true => ("x-api-key", key.secret.clone()),
-            false => ("authorization", format!("Bearer {}", key.secret)),
-        }));
-        wanted.extend(settings.headers.iter().map(|(name, value)| (name.as_str(), value.clone())));
-        let mut headers = HeaderMap::new();
-        for (name, value) in wanted {
-            let (Ok(parsed), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
-                return Err(Error::Permanent(format!(
-                    "the {name} header cannot be sent; look for a stray character in the key or in `headers`"
-                )));
-            };
-            value.set_sensitive(true);
-            headers.insert(parsed, value);
-        }
-        Ok(headers)
-    }
-
     fn http(&mut self, url: &Url) -> Result<reqwest::Client, Error> {
         if let Some(http) = &self.http {
             return Ok(http.clone());
@@ -336,16 +226,10 @@ impl Model for Client {
     }
 }
 
-/// Removes a field such as `store` or `reasoning.summary`, and an object that this leaves empty.
-fn remove(object: &mut Map<String, Value>, path: &str) {
-    let (field, rest) = path.split_once('.').unwrap_or((path, ""));
-    if let (Some(Value::Object(inner)), false) = (object.get_mut(field), rest.is_empty()) {
-        remove(inner, rest);
-        if !inner.is_empty() {
-            return;
-        }
-    }
-    object.shift_remove(field);
+/// The field of a request to which the server objects, if it can be left out.
+fn dispensable(complaint: &Complaint, request: &Value) -> Option<&'static str> {
+    let was_sent = |field: &str| request.pointer(&format!("/{}", field.replace('.', "/"))).is_some();
+    DISPENSABLE.into_iter().find(|(field, word)| complaint.is_about(word) && was_sent(field)).map(|(field, _)| field)
 }
 
 /// From half a second to eight, less up to a quarter so that parallel jobs drift apart.
