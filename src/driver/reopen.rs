@@ -1,14 +1,12 @@
-//! Changes to the backlog and the tree that are made between iterations.
+//! `--retry` and `--approve`.
 
 use super::Error;
 use super::control::Message;
 use super::desk::write_of;
 use super::journal::Transaction;
 use super::session::Session;
-use super::shelf::Piece;
 use super::tally::Tally;
-use super::work::Work;
-use crate::backlog::{Backlog, Feature, Status, Todos};
+use crate::backlog::{Backlog, Feature, Status};
 
 /// The features that a retry or an approval changes, as they are to be, and a sentence that says so.
 pub fn reopened(backlog: &Backlog, message: &Message) -> Result<(Vec<Feature>, String), Error> {
@@ -46,32 +44,5 @@ impl Session {
             self.events.info(said)
         }
         self.desk.perform(Transaction { writes: features.iter().map(write_of).collect(), ..Default::default() }).await
-    }
-
-    /// Moves unfinished work other than `next` out of the user's tree. True if there was any.
-    pub async fn clear_tree_for(&self, next: Option<&Work>) -> Result<bool, Error> {
-        let (desk, next) = (&self.desk, next.map(Work::key).filter(|_| !self.desk.isolated));
-        let is_in_the_way =
-            |(key, held): &(&String, &super::journal::Held)| held.in_tree && Some(*key) != next.as_ref();
-        let Some(work) = desk.journal.state().held.iter().find(is_in_the_way).map(|(_, held)| held.work.clone()) else {
-            return Ok(false);
-        };
-        let mut piece = Piece::load(self, &work);
-        let is_wanted = match &work {
-            Work::Feature(_) => piece.feature.as_ref().is_some_and(|feature| feature.status.is_open()),
-            Work::Todo(text) if piece.held.claim.is_none() => {
-                Todos::load(&desk.project.dir)?.open().any(|it| it.text == *text)
-            }
-            _ => true,
-        };
-        if is_wanted && desk.journal.state().side_branch.is_none() {
-            piece.follow_tree(self, &desk.project.snapshot().await?, &desk.view().head.commit.id)?;
-            piece.shelve(self).await?;
-            desk.absorb();
-        } else {
-            // The user has taken the work over, so the files are theirs.
-            desk.perform(Transaction { held: vec![(work.key(), None)], ..Default::default() }).await?;
-        }
-        Ok(true)
     }
 }

@@ -10,10 +10,11 @@ use super::agents::Roster;
 use super::baseline::Results;
 use super::budget::Spend;
 use super::desk::Desk;
-use super::sweep::Rota;
+use super::rota::Rota;
 use super::{End, Error, Options};
 use crate::backlog::Status;
 use crate::event::{Attention, Event, Events, Summary};
+use crate::git::Change;
 use crate::process::Cancel;
 use crate::prompt::templates::Templates;
 use crate::text::first_few;
@@ -107,6 +108,26 @@ impl Session {
             self.flag(&self.events, path.display(), "it was changed during an iteration, and has been restored");
         }
         result
+    }
+
+    /// Commits `files` as they are on the desk, and `writes`. The caller holds the desk exclusively.
+    pub async fn commit_files(
+        &self,
+        message: &str,
+        files: &[PathBuf],
+        writes: Vec<(PathBuf, String)>,
+    ) -> Result<(), Error> {
+        let (snapshot, _) = self.desk.refresh().await?;
+        let (workspace, before) = (self.desk.workspace(), self.desk.view().head.commit);
+        let wanted: HashSet<_> = files.iter().map(|file| workspace.in_repository(file)).collect();
+        let mut changes: Vec<Change> = workspace.git.diff(&before.tree, &snapshot)?;
+        changes.retain(|change| wanted.contains(&change.path));
+        let is_only_metadata = changes.iter().all(|change| workspace.is_metadata(&change.path));
+        self.desk.commit(message, changes, writes).await?;
+        if is_only_metadata {
+            self.results.carry_over(&before.id, &self.desk.view().head.commit.id);
+        }
+        Ok(())
     }
 
     pub fn show_progress(&self) {

@@ -233,6 +233,34 @@ impl Piece {
     }
 }
 
+impl Session {
+    /// Moves unfinished work other than `next` out of the user's tree. True if there was any.
+    pub async fn clear_tree_for(&self, next: Option<&Work>) -> Result<bool, Error> {
+        let (desk, next) = (&self.desk, next.map(Work::key).filter(|_| !self.desk.isolated));
+        let is_in_the_way = |(key, held): &(&String, &Held)| held.in_tree && Some(*key) != next.as_ref();
+        let Some(work) = desk.journal.state().held.iter().find(is_in_the_way).map(|(_, held)| held.work.clone()) else {
+            return Ok(false);
+        };
+        let mut piece = Piece::load(self, &work);
+        let is_wanted = match &work {
+            Work::Feature(_) => piece.feature.as_ref().is_some_and(|feature| feature.status.is_open()),
+            Work::Todo(text) if piece.held.claim.is_none() => {
+                Todos::load(&desk.project.dir)?.open().any(|it| it.text == *text)
+            }
+            _ => true,
+        };
+        if is_wanted && desk.journal.state().side_branch.is_none() {
+            piece.follow_tree(self, &desk.project.snapshot().await?, &desk.view().head.commit.id)?;
+            piece.shelve(self).await?;
+            desk.absorb();
+        } else {
+            // The user has taken the work over, so the files are theirs.
+            desk.perform(Transaction { held: vec![(work.key(), None)], ..Default::default() }).await?;
+        }
+        Ok(true)
+    }
+}
+
 /// As much of a failure as is stored.
 pub fn excerpt(failure: &str) -> String {
     clip(failure.trim(), LONGEST_FAILURE).into_owned()

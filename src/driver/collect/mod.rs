@@ -1,5 +1,6 @@
 //! Tells an agent's work from everything else in the tree, and undoes what it had no right to do.
 
+mod metadata;
 mod private;
 
 use std::collections::HashMap;
@@ -8,11 +9,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use self::metadata::Ruling;
 use super::Error;
 use super::branches::{keep_tree, keepsake};
 use super::claim::Claim;
 use super::journal::Running;
-use super::metadata::{self, Ruling};
 use super::session::{Session, some_of};
 use crate::backlog::{self, Feature};
 use crate::config::rules::Globs;
@@ -100,7 +101,7 @@ impl Collector<'_> {
             let is_lost = last_commit.is_some_and(|entry| change.to.is_none() || change.to == *entry);
             let ruling = match local {
                 _ if running.is_review || is_lost || jumped.get(&change.path) == Some(&change.to) => Ruling::Undo,
-                _ if super::audit::forbids(&running.work, local, &change) => Ruling::Undo,
+                _ if metadata::oversteps_audit(&running.work, local, &change) => Ruling::Undo,
                 _ if earlier.get(&change.path) == Some(&change.to) => Ruling::Keep,
                 None if workspace::is_lockfile(&change.path) => Ruling::Keep,
                 None => {

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::metadata::Ruling;
 use super::{Collector, Side};
 use crate::driver::Error;
 use crate::driver::branches::keep_tree;
-use crate::driver::metadata::Ruling;
 use crate::driver::work::Work;
 use crate::files;
 use crate::gate::tamper;

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::Error;
-use super::branches::retire;
-use super::push::{PAUSE, branch_of, cause, spare_folder};
-use super::session::{Session, some_of};
-use super::shelf::is_notes;
+use super::{PAUSE, branch_of, cause, spare_folder};
+use crate::driver::Error;
+use crate::driver::branches::retire;
+use crate::driver::session::{Session, some_of};
+use crate::driver::shelf::is_notes;
 use crate::git::{Change, Commit, Git, Oid, RefUpdate, Remote};
 
 /// How many of the base's commits are looked at, for the one that squashed the branch.

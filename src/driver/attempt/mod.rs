@@ -1,26 +1,35 @@
 //! One iteration: get ready, run the agent, have its work judged, and act on the verdict.
 
-use std::collections::HashSet;
+mod agent;
+mod call;
+mod compare;
+mod faults;
+mod findings;
+mod land;
+mod prepare;
+mod review;
+mod todo;
+mod verdict;
+
 use std::rc::Rc;
 use std::time::Instant;
 
+use self::verdict::Verdict;
+pub use self::verdict::{Proof, describe_regressions, is_missing};
 use super::agents::Place;
-use super::briefing::Briefing;
 use super::desk::{View, write_of};
 use super::job::Job;
 use super::session::Session;
+use super::setback::{Setback, explain};
 use super::shelf::Piece;
 use super::tally::MAX_ITERATIONS;
-use super::verdict::{Proof, Verdict};
 use super::work::Work;
 use super::{Error, survey};
-use crate::backend::{Ending, Failure, Finish};
-use crate::backlog::{Status, Todos};
+use crate::backlog::Status;
 use crate::config::rules::Rules;
 use crate::event::{Event, Events, Mode, Outcome, Usage};
 use crate::gate::Bench;
 use crate::git::{Change, Oid};
-use crate::layout::NOTES;
 use crate::workspace::Workspace;
 
 /// What the scheduler learns from an iteration.
@@ -35,14 +44,6 @@ pub enum Turn {
     /// This must be done first.
     Needs(Work),
     Paused,
-}
-
-/// An agent that did not finish.
-pub struct Setback {
-    pub ending: Ending,
-    pub place: Place,
-    /// The provider's fault, not the work's.
-    pub is_outage: bool,
 }
 
 pub struct Attempt {
@@ -167,80 +168,6 @@ impl Attempt {
         Ok(())
     }
 
-    /// `None` if the agent finished and its work is ready to be judged.
-    async fn run_agent(&mut self) -> Result<Option<Turn>, Error> {
-        let session = self.session.clone();
-        let briefing = Briefing {
-            dir: &self.workspace().dir,
-            work: self.work(),
-            feature: self.piece.feature.as_ref(),
-            tally: &self.piece.tally,
-            rules: &self.rules,
-            checks: &self.piece.held.checks,
-            has_work: self.piece.held.changes.iter().any(|change| self.is_code(change)),
-            expects_spec: false,
-        };
-        let prompt = briefing.render(&session.templates)?;
-        let todos = matches!(self.work(), Work::Todo(_)).then(|| Todos::load(&self.workspace().dir)).transpose()?;
-        let list = todos.as_ref().and_then(|todos| todos.path.as_ref());
-        self.piece.held.todo_file = list.map(|path| self.workspace().in_repository(path));
-        let earlier = HashSet::<Change>::from_iter(self.piece.held.changes.clone());
-        self.piece.tally.iterations += 1;
-        session.summary.borrow_mut().iterations += 1;
-        session.starting.borrow_mut().remove(&self.work().key());
-
-        let started = Instant::now();
-        let (finish, mut claim) = self.call(self.work().mode(), self.place, prompt, &self.events.clone()).await?;
-        if let Some(todos) = todos {
-            claim = self.claim_todo(&todos, claim).await?;
-        }
-        if let Some((feature, notes)) = self.piece.feature.as_mut().zip(claim.notes.clone()) {
-            feature.set("notes", notes);
-        }
-        if let Ending::Replied(reply) = &finish.ending {
-            let (backend, model) =
-                session.options.agents.choose(self.place, self.work().mode(), self.piece.tally.attempts + 1);
-            session.any_finished.set(true);
-            claim.hear(&session.mask(reply));
-            (claim.cli, claim.model, claim.seconds) =
-                (backend.name().to_owned(), model, started.elapsed().as_secs_f64());
-            self.piece.held.claim = Some(claim);
-            self.piece.note(&session, &self.job.name)?;
-            return Ok(None);
-        }
-        self.untick().await?;
-        self.piece.note(&session, &self.job.name)?;
-
-        let setback = self.setback(finish.clone(), self.place);
-        let is_progress = |change: &Change| !earlier.contains(change) && !change.path.ends_with(NOTES);
-        let is_timeout = matches!(finish.ending, Ending::TimedOut | Ending::Idle);
-        let reason = explain(&finish.ending);
-        if is_timeout && finish.responded && !self.piece.held.changes.iter().any(is_progress) {
-            self.piece.tally.attempts += 1;
-        }
-        let is_external = setback.is_outage || is_fatal(&finish.ending) || finish.ending == Ending::Cancelled;
-        if is_external && !finish.responded {
-            self.piece.tally.iterations -= 1;
-        } else if !is_external {
-            let earlier = self.piece.tally.failure.take().filter(|earlier| !earlier.starts_with(&reason));
-            self.piece.fail(&session, &format!("{reason}\n{}", earlier.unwrap_or_default()));
-        }
-        let turn = if finish.ending == Ending::Cancelled { Turn::Paused } else { Turn::Failed(setback) };
-        self.pause(&reason, turn).await.map(Some)
-    }
-
-    pub fn setback(&self, finish: Finish, place: Place) -> Setback {
-        let is_outage = match finish.ending {
-            Ending::Failed(Failure::Limited { .. } | Failure::Outage(_)) => true,
-            // Some CLIs wait out a limit in silence. A plain command has no provider to wait for.
-            Ending::TimedOut | Ending::Idle => {
-                !finish.responded && self.session.options.agents.choose(place, self.work().mode(), 1).0.takes_nudges()
-            }
-            _ => false,
-        };
-        Setback { ending: finish.ending, place, is_outage }
-    }
-
     /// Whether a change is to the product, rather than to aidd's files or a generated one.
     pub fn is_code(&self, change: &Change) -> bool {
         let is_todos = Some(&change.path) == self.piece.held.todo_file.as_ref();
@@ -288,20 +215,5 @@ impl Attempt {
     /// The feature's file as the agent is to find it.
     pub fn feature_file(&self) -> Option<(std::path::PathBuf, String)> {
         self.piece.feature_as(&self.session, Status::InProgress).as_ref().map(write_of)
-    }
-}
-
-/// Whether no later iteration could do better.
-pub fn is_fatal(ending: &Ending) -> bool {
-    matches!(ending, Ending::Failed(Failure::Permanent(_) | Failure::Unavailable(_)))
-}
-
-pub fn explain(ending: &Ending) -> String {
-    match ending {
-        Ending::Replied(_) => "The agent finished.".to_owned(),
-        Ending::Failed(failure) => format!("The agent failed: {}.", failure.to_string().trim_end_matches('.')),
-        Ending::TimedOut => "The agent timed out (--timeout).".to_owned(),
-        Ending::Idle => "The agent was idle for too long (--idle-timeout).".to_owned(),
-        Ending::Cancelled => "The agent was stopped.".to_owned(),
     }
 }

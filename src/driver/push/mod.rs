@@ -1,12 +1,16 @@
 //! `--push`: sends the branch to `origin` after each landing, and at the end all that a later clone needs to go on.
 
+mod catch_up;
+mod handover;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+pub use self::catch_up::catch_up;
 use super::session::Session;
-use super::{End, Error, handover};
+use super::{End, Error};
 use crate::config::environment::PushSecrets;
 use crate::git::{self, Git, Oid, Remote};
 use crate::workspace::Head;

@@ -1,10 +1,10 @@
 //! What comes before an agent: the commands must be fit to judge by, and earlier work is brought back.
 
-use super::attempt::Attempt;
-use super::job::describe;
-use super::journal::Transaction;
-use super::work::{Fault, Work};
-use super::{Error, survey};
+use super::Attempt;
+use crate::driver::job::describe;
+use crate::driver::journal::Transaction;
+use crate::driver::work::{Fault, Work};
+use crate::driver::{Error, survey};
 use crate::gate::Report;
 use crate::git::Change;
 

@@ -2,16 +2,16 @@
 
 use chrono::{SubsecRound, Utc};
 
-use super::Error;
-use super::attempt::{Attempt, Turn};
-use super::branches::retire;
-use super::desk::{Draft, Stack, write_of};
-use super::session::some_of;
-use super::survey::{self, PlanRecord};
-use super::tally::{Amendment, Evidence, Tally};
 use super::verdict::Proof;
-use super::work::Work;
+use super::{Attempt, Turn};
 use crate::backlog::{Feature, Status};
+use crate::driver::Error;
+use crate::driver::branches::retire;
+use crate::driver::desk::{Draft, Stack, write_of};
+use crate::driver::session::some_of;
+use crate::driver::survey::{self, PlanRecord};
+use crate::driver::tally::{Amendment, Evidence, Tally};
+use crate::driver::work::Work;
 use crate::event::Outcome;
 use crate::git::{Change, Oid};
 use crate::text::counted;

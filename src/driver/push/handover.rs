@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Error;
-use super::branches::is_own_branch;
-use super::journal::Held;
-use super::session::Session;
-use super::shelf::Piece;
-use super::survey::PlanRecord;
-use super::tally::Tally;
-use super::work::{Plan, Work};
+use crate::driver::Error;
+use crate::driver::branches::is_own_branch;
+use crate::driver::journal::Held;
+use crate::driver::session::Session;
+use crate::driver::shelf::Piece;
+use crate::driver::survey::PlanRecord;
+use crate::driver::tally::Tally;
+use crate::driver::work::{Plan, Work};
 use crate::files;
 use crate::layout::UNFINISHED;
 

@@ -5,15 +5,15 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
-use super::attempt::{Attempt, Turn};
-use super::desk::{Stack, View};
-use super::job::{Job, describe, timeout_after};
-use super::session::Session;
-use super::shelf::{describe_conflicts, is_notes};
-use super::verdict::{Proof, describe_regressions, is_missing};
-use super::work::Work;
-use super::{Error, survey};
 use crate::config::rules::Rules;
+use crate::driver::attempt::{Attempt, Turn};
+use crate::driver::attempt::{Proof, describe_regressions, is_missing};
+use crate::driver::desk::{Stack, View};
+use crate::driver::job::{Job, describe, timeout_after};
+use crate::driver::session::Session;
+use crate::driver::shelf::{describe_conflicts, is_notes};
+use crate::driver::work::Work;
+use crate::driver::{Error, survey};
 use crate::event::Stage;
 use crate::gate::{self, Report};
 use crate::git::Change;

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::Error;
-use super::tally::Tally;
-use super::work::{Plan, Work};
 use crate::backlog::{self, Feature, Status};
 use crate::config::rules::with_commands_of;
+use crate::driver::Error;
+use crate::driver::tally::Tally;
+use crate::driver::work::{Plan, Work};
 use crate::files;
 use crate::git::Change;
 use crate::layout::{CONFIG, NOTES, PLAN_RECORD, SPEC, STRUCTURE, TODOS};
@@ -22,6 +22,11 @@ pub enum Ruling {
 /// Whether the loss of this file means that `.aidd/` was wiped, rather than tidied.
 pub fn is_keystone(workspace: &Workspace, path: &Path) -> bool {
     workspace.local(path).is_some_and(|local| [PLAN_RECORD, SPEC, CONFIG].iter().any(|name| local == Path::new(name)))
+}
+
+/// Whether `work` is an audit, and this change to the project's file `local` is anything but a new feature.
+pub fn oversteps_audit(work: &Work, local: Option<&Path>, change: &Change) -> bool {
+    matches!(work, Work::Audit(_)) && !(local.is_some_and(backlog::is_feature_file) && change.from.is_none())
 }
 
 pub fn rule(workspace: &Workspace, work: &Work, change: &Change, wiped: bool) -> Result<Ruling, Error> {

@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use tokio::sync::{mpsc, watch};
 
-use super::agents::Place;
-use super::attempt::Attempt;
-use super::claim::Claim;
-use super::collect::{Collector, Cutoff};
-use super::journal::Running;
-use super::request::CONFIG_COPY;
-use super::{End, Error};
+use super::Attempt;
 use crate::backend::{self, Finish, Task};
+use crate::driver::agents::Place;
+use crate::driver::claim::Claim;
+use crate::driver::collect::{Collector, Cutoff};
+use crate::driver::journal::Running;
+use crate::driver::request::CONFIG_COPY;
+use crate::driver::{End, Error};
 use crate::event::{Basis, Event, Events, Mode, Usage};
 use crate::files;
 use crate::git::{Change, RefUpdate};

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::Error;
-use super::attempt::Attempt;
-use super::claim::Claim;
-use super::work::Work;
+use super::Attempt;
 use crate::backlog::{TodoState, Todos};
+use crate::driver::Error;
+use crate::driver::claim::Claim;
+use crate::driver::work::Work;
 use crate::git::Change;
 
 impl Attempt {

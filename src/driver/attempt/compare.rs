@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::Error;
-use super::attempt::Attempt;
-use super::branches::keep_tree;
-use super::job::timeout_after;
-use super::journal::Transaction;
-use super::session::some_of;
+use super::Attempt;
+use crate::driver::Error;
+use crate::driver::branches::keep_tree;
+use crate::driver::job::timeout_after;
+use crate::driver::journal::Transaction;
+use crate::driver::session::some_of;
 use crate::event::Stage;
 use crate::gate::Report;
 use crate::gate::tamper::{self, Old};
