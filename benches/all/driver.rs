@@ -69,6 +69,7 @@ pub fn parallel() {
     let cases = [
         ("24 features of 2 s", 24, 8, [2.0; 4], 0.0),
         ("16 features of 2 s", 16, 4, [2.0; 4], 0.0),
+        ("48 features of 2 s", 48, 16, [2.0; 4], 0.0),
         ("24 features of 0.5 to 5 s", 24, 8, [5.0, 0.5, 3.0, 1.5], 0.0),
         ("24 features of 2 s, with a 2 s test suite", 24, 8, [2.0; 4], 2.0),
     ];
@@ -122,7 +123,7 @@ pub fn long_night() {
     let world = project(2000);
     let (seconds, samples) = watch(&mut run(&world, &stamping(), &[]));
     let (gaps, tenth) = (gaps(&world), samples.len() / 10);
-    println!("  2,000 iterations: {seconds:.0} s, {} ref(s) left", world.sh("git for-each-ref").lines().count());
+    println!("  2,000 iterations: {seconds:.0} s, refs left: {}", world.sh("git for-each-ref").lines().count());
     for (when, samples, gaps) in
         [("second", &samples[tenth..], &gaps[200..]), ("ninth", &samples[8 * tenth..], &gaps[1600..])]
     {

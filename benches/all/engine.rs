@@ -10,7 +10,7 @@ use crate::measure::{median, sample, time, typical};
 use crate::support::World;
 use crate::support::model::{Model, Reply, Request};
 
-struct Conversation {
+pub struct Conversation {
     start_ms: f64,
     /// From each request to the next, the server's own time included.
     turn_ms: Vec<f64>,
@@ -19,56 +19,74 @@ struct Conversation {
     first_request_bytes: usize,
 }
 
-fn exec(world: &World, model: &Model, flags: &[&str]) -> Command {
+pub fn exec(world: &World, model: &Model, flags: &[&str]) -> Command {
     let mut command = world.aidd(&[&["exec", "--provider", "openai", "--model", "m", "--allow-all"], flags].concat());
     command.arg("Go on.").envs(model.env());
     command
 }
 
-fn converse(world: &World, turns: usize, step: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Conversation {
+/// Has the agent that `start` gives make `turns` calls. `peak` finds its memory from its process id.
+pub fn converse(
+    start: impl Fn(&Model) -> Command,
+    peak: fn(u32) -> f64,
+    turns: usize,
+    step: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+) -> Conversation {
     let seen = Arc::new(Mutex::new((Vec::new(), 0, 0.0)));
     let noted = seen.clone();
     let model = Model::start(move |request| {
-        let (times, pid, peak) = &mut *noted.lock().unwrap();
+        // Some agents also ask for a title.
+        if !request.has_shell() {
+            return Reply::text("ok");
+        }
+        let (times, pid, peak_mib) = &mut *noted.lock().unwrap();
         times.push(Instant::now());
-        if request.number < turns {
+        if times.len() <= turns {
             return step(request);
         }
-        *peak = sample(*pid).unwrap().peak_mib;
+        *peak_mib = peak(*pid);
         Reply::text("Finished.")
     });
-    let started = Instant::now();
-    let mut child = exec(world, &model, &[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let (mut command, started) = (start(&model), Instant::now());
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     seen.lock().unwrap().1 = child.id();
-    assert!(child.wait().unwrap().success());
+    assert!(child.wait().unwrap().success(), "{command:?}");
     let between = |from: Instant, to: Instant| (to - from).as_secs_f64() * 1000.0;
     let (whole_ms, (times, _, peak_mib)) = (between(started, Instant::now()), seen.lock().unwrap().clone());
     assert_eq!(times.len(), turns + 1);
     let turn_ms = times.windows(2).map(|pair| between(pair[0], pair[1])).collect();
-    let first_request_bytes = model.requests()[0].raw.len();
+    let first_request_bytes = model.requests().iter().find(|request| request.has_shell()).unwrap().raw.len();
     Conversation { start_ms: between(started, times[0]), turn_ms, whole_ms, peak_mib, first_request_bytes }
 }
 
-fn echo(request: &Request) -> Reply {
+fn with_aidd(world: &World, turns: usize, step: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Conversation {
+    converse(|model| exec(world, model, &[]), |pid| sample(pid).unwrap().peak_mib, turns, step)
+}
+
+pub fn echo(request: &Request) -> Reply {
     request.shell(&format!("echo step-{}", request.number))
 }
 
-pub fn turns() {
-    let runs: Vec<_> = (0..7).map(|_| converse(&World::new(), 50, echo)).collect();
+/// The medians.
+pub fn describe(runs: &[Conversation]) -> String {
     let of = |figure: fn(&Conversation) -> f64| median(runs.iter().map(figure));
-    println!(
-        "  50 turns: start {:.1} ms, turn {:.1} ms, whole {:.0} ms, peak {:.1} MiB, first request {} bytes",
+    format!(
+        "start {:.1} ms, turn {:.1} ms, whole {:.0} ms, peak {:.1} MiB, first request {} bytes",
         of(|run| run.start_ms),
         of(|run| median(run.turn_ms.clone())),
         of(|run| run.whole_ms),
         of(|run| run.peak_mib),
         runs[0].first_request_bytes,
-    );
+    )
+}
+
+pub fn turns() {
+    println!("  50 turns: {}", describe(&Vec::from_iter((0..7).map(|_| with_aidd(&World::new(), 50, echo)))));
 }
 
 pub fn long_conversation() {
     let world = World::new();
-    let Conversation { turn_ms, peak_mib, .. } = converse(&world, 1000, echo);
+    let Conversation { turn_ms, peak_mib, .. } = with_aidd(&world, 1000, echo);
     let [first, last] = [&turn_ms[..50], &turn_ms[950..]].map(|turns| median(turns.to_vec()));
     let resume = time(&mut exec(&world, &Model::replies([Reply::text("Yes.")]), &["--continue"]));
     println!(
@@ -88,7 +106,7 @@ pub fn search() {
         ("glob", "*_4999?.rs", vec!["--files", "-g", "*_4999?.rs"]),
     ];
     for (tool, pattern, flags) in searches {
-        let ours = median(converse(&world, 7, move |_| Reply::call(tool, json!({"pattern": pattern}))).turn_ms);
+        let ours = median(with_aidd(&world, 7, move |_| Reply::call(tool, json!({"pattern": pattern}))).turn_ms);
         let theirs = has_ripgrep.then(|| typical(7, world.command("rg").args(flags)));
         let ratio = theirs.map_or("rg is not installed".to_owned(), |rg| format!("{:.2} times rg", ours / rg));
         println!("  {tool} in 50,000 files: {ours:.0} ms, {ratio}");

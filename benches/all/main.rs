@@ -3,12 +3,14 @@
 mod driver;
 mod engine;
 mod measure;
+mod peers;
 #[path = "../../tests/it/support/mod.rs"]
 #[allow(unused_imports)]
 mod support;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("engine", engine::turns),
+    ("peers", peers::race),
     ("conversation", engine::long_conversation),
     ("search", engine::search),
     ("gap", driver::gap),

@@ -8,6 +8,7 @@ mod doctor;
 mod driver;
 mod engine;
 mod fuzz;
+mod layers;
 mod limits;
 mod manuals;
 mod models;

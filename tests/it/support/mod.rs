@@ -5,6 +5,7 @@
 pub mod example;
 pub mod forge;
 pub mod model;
+pub mod offline;
 pub mod site;
 
 use std::fs;
