@@ -1,19 +1,22 @@
 //! Turns the flags that name agents and models into backends.
 
+use std::cell::LazyCell;
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::ValueEnum;
 
-use super::engine::{EngineFlags, provider_is_configured};
+use super::engine::{EngineFlags, prompt, sections};
 use super::settings::Settings;
-use super::{Error, exit};
-use crate::backend::{self, Backend, Cli};
+use super::{Error, exit, metering};
+use crate::backend::{self, Backend, Builtin, Cli, Connect};
 use crate::config::providers::{self, Providers};
 use crate::config::{Home, Layers};
 use crate::driver::{Agent, Agents, Confine};
+use crate::engine::Store;
 use crate::event::Events;
 use crate::llm::Prices;
+use crate::policy::Mode;
 use crate::process::sandbox::Confinement;
 
 pub struct Hiring<'a> {
@@ -27,42 +30,32 @@ pub struct Hiring<'a> {
 
 impl Hiring<'_> {
     pub fn agents(&self) -> Result<Agents, Error> {
-        let mut settings = self.settings.clone();
-        let first = self.first_choice()?;
-        let Settings { model, init_model, code_model, escalate_model, .. } = &mut settings;
-        for model in [model, init_model, code_model, escalate_model] {
-            *model = self.model_for(first, model.as_deref())?;
-        }
-        settings.review_model =
-            self.model_for(settings.review_cli.unwrap_or(first), settings.review_model.as_deref())?;
-        let own_review_model =
-            settings.review_model.clone().filter(|_| settings.review_cli.is_none_or(|cli| cli == first));
-        let mut wanted = vec![
-            settings.init_model.as_deref().or(settings.model.as_deref()),
-            settings.code_model.as_deref().or(settings.model.as_deref()),
-        ];
-        wanted.extend(settings.escalate_model.iter().chain(&own_review_model).map(|model| Some(model.as_str())));
-        wanted.extend(settings.audit_model.as_deref().map(Some));
-
-        let mut agents = Agents::default();
+        let (settings, first) = (self.settings, self.first_choice()?);
+        let reviewer = settings.review_cli.unwrap_or(first);
+        let resolved = |model: &Option<String>| self.model_for(first, model.as_deref());
+        let model = resolved(&settings.model)?;
+        let mut agents = Agents {
+            init_model: resolved(&settings.init_model)?,
+            code_model: resolved(&settings.code_model)?,
+            audit_model: resolved(&settings.audit_model)?,
+            escalate_model: resolved(&settings.escalate_model)?,
+            review_model: if reviewer == first { resolved(&settings.review_model)? } else { None },
+            ..Agents::default()
+        };
+        let usual = [&agents.init_model, &agents.code_model].map(|own| own.as_deref().or(model.as_deref()));
+        let special = [&agents.escalate_model, &agents.review_model, &agents.audit_model].map(Option::as_deref);
+        let wanted = Vec::from_iter(usual.into_iter().chain(special.into_iter().filter(Option::is_some)));
         let backend = self.backend(first, &wanted, &mut agents.confine)?;
-        agents.line.push(Agent { backend, model: settings.model.clone() });
-        for entry in
-            settings.fallback.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty())
-        {
-            let (cli, model) = entry.split_once(':').map_or((entry, None), |(cli, model)| (cli, Some(model)));
-            let unknown = |_| Error::usage(format!("--fallback: `{cli}` is not an agent; see --cli in `aidd --help`"));
-            let cli = Cli::from_str(cli, true).map_err(unknown)?;
-            let model = self.model_for(cli, model)?;
-            agents.line.push(Agent { backend: self.backend(cli, &[model.as_deref()], &mut agents.confine)?, model });
+        agents.line.push(Agent { backend, model });
+
+        for (cli, model) in fallbacks(settings.fallback.as_deref().unwrap_or_default())? {
+            agents.line.push(self.agent(cli, model, &mut agents.confine)?);
         }
-        if let Some(cli) = settings.review_cli.filter(|&cli| cli != first) {
+        if reviewer != first {
             // A reviewer's edits are discarded, so no check ever runs its code.
-            let backend = self.backend(cli, &[settings.review_model.as_deref()], &mut None)?;
-            agents.reviewer = Some(Agent { backend, model: settings.review_model.clone() });
+            agents.reviewer = Some(self.agent(reviewer, settings.review_model.as_deref(), &mut None)?);
         }
-        let Settings { init_model, code_model, audit_model, escalate_model, .. } = settings;
-        Ok(Agents { init_model, code_model, audit_model, escalate_model, review_model: own_review_model, ..agents })
+        Ok(agents)
     }
 
     /// No agent, but the sandbox that the checks would have in a run.
@@ -99,49 +92,69 @@ impl Hiring<'_> {
         id.map(Some).map_err(Error::usage)
     }
 
+    fn agent(&self, cli: Cli, model: Option<&str>, confine: &mut Option<Confine>) -> Result<Agent, Error> {
+        let model = self.model_for(cli, model)?;
+        Ok(Agent { backend: self.backend(cli, &[model.as_deref()], confine)?, model })
+    }
+
+    /// `wanted` are the models that the run will name, so that a missing key or price is found before any work starts.
     fn backend(
         &self,
         cli: Cli,
-        models: &[Option<&str>],
+        wanted: &[Option<&str>],
         confine: &mut Option<Confine>,
     ) -> Result<Box<dyn Backend>, Error> {
-        let script = self.settings.agent_command.as_deref();
-        let backend: Box<dyn Backend> = match cli {
+        let Self { settings, engine, home, layers, project, events } = *self;
+        let script = settings.agent_command.as_deref();
+        let backend = match cli {
             Cli::Builtin => {
-                let builtin = self.engine.backend(self.home, self.layers, self.project, models, self.events)?;
-                *confine = Some(confining(builtin.tools.confinement.clone()));
-                Box::new(builtin)
+                let models = engine.models(home, layers, project, events)?;
+                wanted.iter().try_for_each(|&model| metering::check_client(&models.connect(model)?, settings, home))?;
+                let connect: Connect =
+                    Box::new(move |model| Ok(Box::new(models.connect(model).map_err(|error| error.message)?)));
+                return self.builtin(connect, confine);
             }
             Cli::Command if script.is_none_or(|script| script.trim().is_empty()) => {
                 return Err(Error::usage("--cli command needs --agent-command 'SHELL COMMAND'"));
             }
-            _ => backend::external(cli, script, Arc::new(Prices::load(self.home).map_err(Error::usage)?))
+            _ => backend::external(cli, script, Arc::new(Prices::load(home).map_err(Error::usage)?))
                 .map_err(|failure| Error::new(exit::NO_ASSISTANT, failure))?,
         };
-        for &model in models {
-            let (metering, name) = (backend.metering(model), cli.name());
-            if self.settings.max_tokens.is_some() && !metering.tokens {
-                return Err(Error::usage(format!(
-                    "--max-tokens cannot be enforced: {name} reports no usage; use --max-time"
-                )));
-            }
-            if self.settings.max_cost.is_some() && !metering.cost {
-                let prices = self.home.config.join("prices.toml");
-                let remedy = match model {
-                    _ if !metering.tokens => "it reports no usage; use --max-time or --max-iterations".to_owned(),
-                    Some(model) => format!("add the price of {model} to {}, or use --max-tokens", prices.display()),
-                    None => "name a --model whose price is known, or use --max-tokens".to_owned(),
-                };
-                return Err(Error::usage(format!("--max-cost cannot be enforced with {name}: {remedy}")));
-            }
-        }
+        wanted.iter().try_for_each(|&model| metering::check_backend(&*backend, model, settings, home))?;
         Ok(backend)
     }
+
+    /// The built-in agent with the models that `connect` gives. `confine` gets its sandbox.
+    pub fn builtin(&self, connect: Connect, confine: &mut Option<Confine>) -> Result<Box<dyn Backend>, Error> {
+        let Self { engine, home, layers, project, events, .. } = *self;
+        let mut tools = engine.tools.options(layers, home, project, events)?;
+        tools.mode = Mode::AllowAll;
+        *confine = Some(confining(tools.confinement.clone()));
+        // Read for the first task and not before, since scaffolding may bring context files.
+        let system = LazyCell::new({
+            let (base, flags) = (prompt(home, "system")?, engine.tools.clone());
+            let (home, project, events) = (home.clone(), project.to_owned(), events.clone());
+            move || sections([base, flags.context(&home, &project, &events)])
+        });
+        let (system, summary_system) = (Box::new(move || String::clone(&system)), prompt(home, "summary")?);
+        Ok(Box::new(Builtin { connect, tools, store: Store::of(project), system, summary_system }))
+    }
+}
+
+/// Reads `CLI[:MODEL],...`.
+fn fallbacks(list: &str) -> Result<Vec<(Cli, Option<&str>)>, Error> {
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    let parsed = entries.map(|entry| {
+        let (cli, model) = entry.split_once(':').map_or((entry, None), |(cli, model)| (cli, Some(model)));
+        let unknown = |_| Error::usage(format!("--fallback: `{cli}` is not an agent; see --cli in `aidd --help`"));
+        Ok((Cli::from_str(cli, true).map_err(unknown)?, model))
+    });
+    parsed.collect()
 }
 
 /// The agent that is used when nothing names one.
 pub fn default_cli(home: &Home, layers: &Layers) -> Result<Option<Cli>, Error> {
-    if !Cli::Opencode.is_installed() && provider_is_configured(home, layers)? {
+    if !Cli::Opencode.is_installed() && Providers::load(home, &layers.user).map_err(Error::usage)?.any() {
         return Ok(Some(Cli::Builtin));
     }
     Ok([Cli::Opencode, Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini]
@@ -150,7 +163,7 @@ pub fn default_cli(home: &Home, layers: &Layers) -> Result<Option<Cli>, Error> {
 }
 
 /// Checks run code that the built-in agent wrote, so they get its sandbox.
-pub fn confining(confinement: Confinement) -> Confine {
+fn confining(confinement: Confinement) -> Confine {
     Box::new(move |dir| {
         let confinement = confinement.for_workspace(dir);
         Arc::new(move |command| confinement.apply(command))

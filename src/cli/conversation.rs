@@ -3,25 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::engine::{EngineFlags, Models, prompt, sections, warn_of_unpriced_fallback};
+use super::engine::{EngineFlags, Models, prompt, sections};
+use super::project::ProjectFlag;
 use super::settings::Settings;
-use super::{Error, auth, exit};
+use super::{Error, auth};
 use crate::backend::Cli;
 use crate::config::{Home, Layers};
 use crate::engine::{self, Conversation, Engine, Parts, Store};
 use crate::event::Events;
 use crate::layout::NOTES;
-use crate::llm::{self, Client};
+use crate::llm::Client;
 use crate::text::tail;
 use crate::tools::{self, GitGuard, Toolbox};
 
 const LONGEST_NOTES: usize = 8000;
 
 #[derive(clap::Args)]
+#[command(mut_arg("project_dir", |argument| argument.visible_alias("root")))]
 pub struct ConversationFlags {
-    /// The project
-    #[arg(long, visible_alias = "root", value_name = "DIR", default_value = ".")]
-    project_dir: PathBuf,
+    #[command(flatten)]
+    pub project: ProjectFlag,
     /// A model's id, or small, mid or big [default: mid]
     #[arg(long, env = "AIDD_MODEL")]
     model: Option<String>,
@@ -53,11 +54,6 @@ pub struct Prepared {
 }
 
 impl ConversationFlags {
-    pub fn project(&self) -> Result<PathBuf, Error> {
-        let project = self.project_dir.canonicalize().ok().filter(|path| path.is_dir());
-        project.ok_or_else(|| Error::usage(format!("there is no directory {}", self.project_dir.display())))
-    }
-
     pub fn resumes(&self) -> bool {
         self.latest || self.resume.is_some()
     }
@@ -94,7 +90,6 @@ impl ConversationFlags {
             resumed,
             events: events.clone(),
         };
-        warn_of_unpriced_fallback(&prepared.model, events);
         Ok((prepared, models))
     }
 
@@ -133,16 +128,5 @@ impl Prepared {
         });
         let system = sections([role, context]);
         Engine::new(Parts { model: Box::new(model), toolbox, conversation, system, summary_system, events })
-    }
-}
-
-/// The exit code for a turn that failed.
-pub fn exit_code(error: &engine::Error) -> u8 {
-    match error {
-        engine::Error::Interrupted => exit::TIMEOUT,
-        engine::Error::Model(llm::Error::Limited { .. }) => exit::USAGE_LIMIT,
-        engine::Error::Model(_) | engine::Error::CutOff => exit::PROVIDER,
-        engine::Error::NoReply => exit::NO_ASSISTANT,
-        engine::Error::Conversation(_) | engine::Error::Repeating(_) => exit::GENERAL,
     }
 }

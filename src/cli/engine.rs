@@ -1,13 +1,11 @@
-//! The flags of the built-in agent, and the agent that they make together with the config files.
+//! The flags of the built-in agent, and the models that they lead to together with the config files.
 
-use std::cell::LazyCell;
 use std::path::Path;
 
 use chrono::Utc;
 
+use super::Error;
 use super::tools::ToolFlags;
-use super::{Error, exit};
-use crate::backend::{Builtin, Connect};
 use crate::config::providers::{self, Choice, Providers};
 use crate::config::secrets::Secrets;
 use crate::config::{Home, Layers, assets};
@@ -15,17 +13,12 @@ use crate::engine::Store;
 use crate::event::Events;
 use crate::llm::catalog::Catalog;
 use crate::llm::{self, Client, Effort, Prices, Trace};
-use crate::policy::Mode;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Built-in agent")]
 pub struct EngineFlags {
-    /// anthropic, openai, openai-responses, openrouter, ollama, llama.cpp, or one from your config.toml
-    #[arg(long, value_name = "NAME")]
-    pub provider: Option<String>,
-    /// The provider's address; alone, that of an OpenAI-compatible server
-    #[arg(long, value_name = "URL")]
-    pub base_url: Option<String>,
+    #[command(flatten)]
+    pub server: ServerFlags,
     /// How hard the model thinks [default: the model's own]
     #[arg(long, value_name = "LEVEL", ignore_case = true)]
     pub effort: Option<Effort>,
@@ -45,9 +38,24 @@ pub struct EngineFlags {
     pub tools: ToolFlags,
 }
 
-/// Whether the user has a key, a base URL or a provider of their own for the built-in agent.
-pub fn provider_is_configured(home: &Home, layers: &Layers) -> Result<bool, Error> {
-    Ok(Providers::load(home, &layers.user).map_err(Error::usage)?.any())
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct ServerFlags {
+    /// anthropic, openai, openai-responses, openrouter, ollama, llama.cpp, or one from your config.toml
+    #[arg(long, value_name = "NAME")]
+    provider: Option<String>,
+    /// The provider's address; alone, that of an OpenAI-compatible server
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+}
+
+impl ServerFlags {
+    pub fn choice(&self) -> Choice {
+        Choice { provider: self.provider.clone(), base_url: self.base_url.clone() }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.provider.is_some() || self.base_url.is_some()
+    }
 }
 
 /// The models that the flags and the user's config lead to.
@@ -62,13 +70,13 @@ pub struct Models {
 impl Models {
     /// Sends nothing, and fails if the provider, its key or the model is missing.
     pub fn connect(&self, model: Option<&str>) -> Result<Client, Error> {
-        let endpoint = self.providers.select(&self.choice, model).map_err(from_providers)?;
+        let endpoint = self.providers.select(&self.choice, model).map_err(Error::from_providers)?;
         Ok(Client::new(endpoint, self.options.clone(), self.prices.clone()))
     }
 
     /// What the provider that would be asked for `model` has on offer.
     pub async fn catalog(&self, model: Option<&str>) -> Result<Catalog, Error> {
-        let provider = self.provider(model).ok_or_else(|| from_providers(providers::Error::NoProvider))?;
+        let provider = self.provider(model).ok_or_else(|| Error::from_providers(providers::Error::NoProvider))?;
         let server = self.providers.server(provider, self.choice.base_url.as_deref()).map_err(Error::usage)?;
         Ok(Catalog::ask(server, &self.providers, &self.prices).await)
     }
@@ -86,23 +94,7 @@ impl Models {
     }
 }
 
-pub fn from_providers(error: providers::Error) -> Error {
-    match error {
-        providers::Error::NoProvider => Error::new(exit::NO_ASSISTANT, error),
-        providers::Error::NoKey { .. } => Error::new(exit::PROVIDER, error),
-        _ => Error::usage(error),
-    }
-}
-
 impl EngineFlags {
-    pub fn choice(&self) -> Choice {
-        Choice { provider: self.provider.clone(), base_url: self.base_url.clone() }
-    }
-
-    pub fn implies_builtin(&self) -> bool {
-        self.provider.is_some() || self.base_url.is_some()
-    }
-
     pub fn models(&self, home: &Home, layers: &Layers, project: &Path, events: &Events) -> Result<Models, Error> {
         let trace = self.trace.then(|| {
             let (store, events) = (Store::of(project), events.clone());
@@ -116,60 +108,10 @@ impl EngineFlags {
         let Self { effort, hide_thinking, no_fallbacks, no_stream, .. } = *self;
         Ok(Models {
             providers: Providers::load(home, &layers.user).map_err(Error::usage)?,
-            choice: self.choice(),
+            choice: self.server.choice(),
             options: llm::Options { effort, hide_thinking, no_fallbacks, no_stream, trace },
             prices: Prices::load(home).map_err(Error::usage)?,
         })
-    }
-
-    /// The backend for the loop. Its `tools.confinement` is what the checks run in. `wanted` are the models that the
-    /// run will name, so that a missing key or tier is found before any work starts.
-    pub fn backend(
-        &self,
-        home: &Home,
-        layers: &Layers,
-        project: &Path,
-        wanted: &[Option<&str>],
-        events: &Events,
-    ) -> Result<Builtin, Error> {
-        let models = self.models(home, layers, project, events)?;
-        wanted.iter().try_for_each(|&model| models.connect(model).map(drop))?;
-        if let Some(&model) = wanted.first() {
-            warn_of_unpriced_fallback(&models.connect(model)?, events);
-        }
-        let connect: Connect =
-            Box::new(move |model| Ok(Box::new(models.connect(model).map_err(|error| error.message)?)));
-        self.backend_over(connect, home, layers, project, events)
-    }
-
-    /// Like [`backend`](Self::backend), with models from elsewhere.
-    pub fn backend_over(
-        &self,
-        connect: Connect,
-        home: &Home,
-        layers: &Layers,
-        project: &Path,
-        events: &Events,
-    ) -> Result<Builtin, Error> {
-        let mut tools = self.tools.options(layers, home, project, events)?;
-        tools.mode = Mode::AllowAll;
-        // Read for the first task and not before, since scaffolding may bring context files.
-        let system = LazyCell::new({
-            let (base, flags) = (prompt(home, "system")?, self.tools.clone());
-            let (home, project, events) = (home.clone(), project.to_owned(), events.clone());
-            move || sections([base, flags.context(&home, &project, &events)])
-        });
-        let (store, summary_system) = (Store::of(project), prompt(home, "summary")?);
-        Ok(Builtin { connect, tools, store, system: Box::new(move || String::clone(&system)), summary_system })
-    }
-}
-
-/// Says why `--max-cost` would be refused for a model that has a price.
-pub fn warn_of_unpriced_fallback(client: &Client, events: &Events) {
-    if let Some(fallback) = client.unpriced_fallback().filter(|_| client.has_price(llm::Model::id(client))) {
-        events.warn(format!(
-            "the fallback_model {fallback} has no price; to use --max-cost, add it to prices.toml or pass --no-fallbacks"
-        ));
     }
 }
 

@@ -1,19 +1,10 @@
 //! How a command fails.
 
-use std::io::{self, Write};
-
-/// Exit codes. Users' scripts depend on them.
-pub mod exit {
-    pub const OK: u8 = 0;
-    pub const GENERAL: u8 = 1;
-    pub const USAGE: u8 = 2;
-    pub const NO_ASSISTANT: u8 = 70;
-    pub const IDLE: u8 = 71;
-    pub const PROVIDER: u8 = 72;
-    pub const USAGE_LIMIT: u8 = 74;
-    pub const STUCK: u8 = 75;
-    pub const TIMEOUT: u8 = 124;
-}
+use super::exit;
+use crate::config::providers;
+use crate::driver;
+use crate::text::plain;
+use crate::ui::print;
 
 /// A message for the user and an exit code. Any other error converts to a general one.
 #[derive(Debug)]
@@ -31,8 +22,27 @@ impl Error {
         Self::new(exit::USAGE, message)
     }
 
+    pub(super) fn from_driver(error: driver::Error) -> Self {
+        match error {
+            driver::Error::Usage(_) | driver::Error::Config(_) => Self::usage(error),
+            _ => error.into(),
+        }
+    }
+
+    pub(super) fn from_providers(error: providers::Error) -> Self {
+        match error {
+            providers::Error::NoProvider => Self::new(exit::NO_ASSISTANT, error),
+            providers::Error::NoKey { .. } => Self::new(exit::PROVIDER, error),
+            _ => Self::usage(error),
+        }
+    }
+
+    pub(super) fn no_feature(id: &str) -> Self {
+        Self::usage(format!("there is no feature {id:?}; `aidd --feature-list` shows them"))
+    }
+
     pub(super) fn report(self) -> u8 {
-        let _ = writeln!(io::stderr(), "error: {}", anstream::adapter::strip_str(self.message.trim_end()));
+        print::tell(&format!("error: {}", plain(self.message.trim_end())));
         self.code
     }
 }

@@ -1,27 +1,33 @@
 //! `aidd exec`: one turn of the built-in agent.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::time::Instant;
 
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use super::conversation::{ConversationFlags, exit_code};
-use super::run::on_signals;
+use super::conversation::ConversationFlags;
 use super::settings::{Settings, Span};
-use super::{Error, exit};
-use crate::backend::Cli;
+use super::signals::cancel_on_signals;
+use super::{Error, exit, metering};
 use crate::config::{Home, Layers};
 use crate::engine::{self, Engine, Store};
 use crate::event::{Event, Events, Summary};
-use crate::llm::{self, Model};
-use crate::{files, ui};
+use crate::text::one_line;
+use crate::ui::print;
+use crate::{files, llm, ui};
 
 #[derive(clap::Args)]
 pub struct Exec {
     /// What to do; `-` reads it from stdin
     prompt: Option<String>,
+    /// Add stdin to the prompt
+    #[arg(value_name = "-", value_parser = ["-"], hide_possible_values = true)]
+    stdin: Option<String>,
     /// Print events as JSON lines instead of the answer
     #[arg(long)]
     json: bool,
@@ -44,7 +50,7 @@ pub struct Exec {
 impl Exec {
     pub async fn run(self) -> Result<u8, Error> {
         let started = Instant::now();
-        let project = self.conversation.project()?;
+        let project = self.conversation.project.existing()?;
         if self.list {
             return self.list(&Store::of(&project));
         }
@@ -55,11 +61,11 @@ impl Exec {
         let home = Home::from_env()?;
         let layers = Layers::read(&home, &project).map_err(Error::usage)?;
         let Self { max_cost, max_tokens, max_time, .. } = self;
-        let flags = Settings { cli: Some(Cli::Builtin), max_cost, max_tokens, max_time, ..Settings::default() };
-        let (settings, warnings) = flags.over(&layers)?;
+        let flags = Settings { max_cost, max_tokens, max_time, ..Settings::default() };
+        let (settings, warnings) = flags.for_conversation(&layers)?;
 
         let view = ui::exec::View::new(self.json, !self.conversation.engine.no_stream);
-        let signalled = on_signals(&view.events())?;
+        let signalled = cancel_on_signals(&view.events())?;
         let stop = signalled.soft.child_token();
         let events = limited(&view.events(), &settings, &stop);
         warnings.into_iter().for_each(|warning| events.warn(warning));
@@ -89,7 +95,7 @@ impl Exec {
                 let when = resets_at.map_or("later".into(), |time| time.format("after %F %T UTC").to_string());
                 (exit::USAGE_LIMIT, format!("{message}; {when}, {go_on}"))
             }
-            Err(error) => (exit_code(error), error.to_string()),
+            Err(error) => (exit::of_turn(error), error.to_string()),
         };
         if let Ok(reply) = &reply {
             view.answer(reply)?;
@@ -102,12 +108,19 @@ impl Exec {
     }
 
     fn text(&self) -> Result<String, Error> {
-        let text = match self.prompt.as_deref() {
+        let given = self.prompt.as_deref().or(self.conversation.resumes().then_some("Go on."));
+        let text = match given {
             Some("-") => read_stdin()?,
-            Some(text) => text.to_owned(),
-            None if self.conversation.resumes() => "Go on.".into(),
-            None if !io::stdin().is_terminal() => read_stdin()?,
-            None => String::new(),
+            Some(text) if self.stdin.is_some() => format!("{text}\n\n{}", read_stdin()?),
+            Some(text) => {
+                // Reading unasked would hang on an idle pipe, and eat the lines of a `while read` loop.
+                if may_have_input() {
+                    print::warn("stdin is not read; put `-` after the prompt to add it, or use </dev/null");
+                }
+                text.to_owned()
+            }
+            None if io::stdin().is_terminal() => String::new(),
+            None => read_stdin()?,
         };
         if text.trim().is_empty() {
             return Err(Error::usage(
@@ -127,31 +140,29 @@ impl Exec {
         events: &Events,
     ) -> Result<Engine, Error> {
         let (prepared, _) = self.conversation.prepare(home, layers, project, settings.model.as_deref(), events)?;
-        if settings.max_cost.is_some() && !prepared.model.is_priced() {
-            let (id, file) = (prepared.model.id(), home.config.join("prices.toml"));
-            let remedy = format!("add it to {}, or use --max-tokens", file.display());
-            return Err(Error::usage(format!("--max-cost needs the price of {id}; {remedy}")));
-        }
+        metering::check_client(&prepared.model, settings, home)?;
         Ok(prepared.open().await?)
     }
 
     fn list(&self, store: &Store) -> Result<u8, Error> {
         let line = |listed: &engine::Listed| match self.json {
             true => format!("{}\n", serde_json::json!(listed)),
-            false => anstream::adapter::strip_str(&format!("{}  {}\n", listed.id, listed.title)).to_string(),
+            false => format!("{}  {}\n", one_line(&listed.id), one_line(&listed.title)),
         };
-        let _ = io::stdout().write_all(String::from_iter(store.list().iter().map(line)).as_bytes());
+        print::result(String::from_iter(store.list().iter().map(line)))?;
         Ok(exit::OK)
     }
 }
 
 fn read_stdin() -> Result<String, Error> {
-    let mut bytes = Vec::new();
-    io::stdin().take(files::MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > files::MAX_FILE_BYTES {
-        return Err(Error::usage(files::Error::TooLarge("the prompt".into())));
-    }
-    files::decode(Path::new("the prompt"), &bytes).map_err(Error::usage)
+    let name = Path::new("the prompt");
+    files::read_all(name, io::stdin()).and_then(|bytes| files::decode(name, &bytes)).map_err(Error::usage)
+}
+
+/// Whether stdin is a pipe, a socket or a file with something in it, as opposed to a terminal or `/dev/null`.
+fn may_have_input() -> bool {
+    let found = io::stdin().as_fd().try_clone_to_owned().and_then(|stdin| File::from(stdin).metadata());
+    found.is_ok_and(|it| it.file_type().is_fifo() || it.file_type().is_socket() || (it.is_file() && it.len() > 0))
 }
 
 /// Cancels `stop` when a limit is reached.

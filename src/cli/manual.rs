@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap_mangen::Man;
 
-use super::{Error, completions, exit};
+use super::{Error, exit};
 use crate::files;
+use crate::ui::print;
 
 /// What only the main page has, in roff.
 const APPENDIX: &str = include_str!("manual.roff");
@@ -21,7 +22,10 @@ pub fn run(arguments: Arguments, command: clap::Command) -> Result<u8, Error> {
     let (command, mut page) = (command.disable_help_subcommand(true), Vec::new());
     Man::new(command.clone()).render(&mut page)?;
     page.extend(APPENDIX.as_bytes());
-    let Some(dir) = arguments.out_dir else { return completions::print(&page) };
+    let Some(dir) = arguments.out_dir else {
+        print::result(page)?;
+        return Ok(exit::OK);
+    };
     std::fs::create_dir_all(&dir)
         .and_then(|()| clap_mangen::generate_to(command, &dir))
         .map_err(files::failed("write to", &dir))?;

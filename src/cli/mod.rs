@@ -2,22 +2,27 @@
 
 mod agents;
 mod auth;
-pub mod backlog;
+mod backlog;
 mod chat;
 mod completions;
 mod conversation;
+mod debug_log;
 mod demo;
 mod doctor;
-pub mod engine;
+mod engine;
 mod error;
 mod exec;
-pub mod logs;
+mod exit;
+mod logs;
 mod manual;
+mod metering;
 mod models;
+mod project;
 mod report;
 mod run;
 mod serve;
 mod settings;
+mod signals;
 pub mod tools;
 mod watch;
 mod web_chat;
@@ -26,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-pub use error::{Error, exit};
+pub use error::Error;
 
 #[derive(Parser)]
 #[command(version, about, args_conflicts_with_subcommands = true, max_term_width = 120)]

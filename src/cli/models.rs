@@ -1,27 +1,22 @@
 //! `aidd models`
 
-use std::io::{self, Write};
-
 use serde_json::json;
 
+use super::engine::ServerFlags;
 use super::{Error, auth, exit};
 use crate::config::Home;
-use crate::config::providers::{Choice, HOSTED};
+use crate::config::providers::HOSTED;
 use crate::llm::Prices;
 use crate::llm::catalog::{Catalog, Offer};
-use crate::text::plain;
-use crate::ui::columns;
+use crate::ui::print::{self, warn};
+use crate::ui::{columns, words};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only models whose id or tier holds this text
     search: Option<String>,
-    /// Whose models [default: the provider that the built-in agent would use]
-    #[arg(long, value_name = "NAME")]
-    provider: Option<String>,
-    /// The provider's address; alone, that of an OpenAI-compatible server
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
+    #[command(flatten)]
+    server: ServerFlags,
     /// List what aidd knows by itself, and ask no server
     #[arg(long)]
     offline: bool,
@@ -31,11 +26,11 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
-    let Arguments { search, provider, base_url, offline, json } = arguments;
+    let Arguments { search, server, offline, json } = arguments;
     let home = Home::from_env()?;
     let providers = auth::load(&home)?.1;
     let prices = Prices::load(&home).map_err(Error::usage)?;
-    let choice = Choice { provider, base_url };
+    let choice = server.choice();
     let server = |name: &str| providers.server(name.to_owned(), choice.base_url.as_deref()).map_err(Error::usage);
 
     let mut catalogs = Vec::new();
@@ -62,20 +57,16 @@ pub async fn run(arguments: Arguments) -> Result<u8, Error> {
         models.retain(|offer| offer.id.to_lowercase().contains(&search) || offer.tiers.contains(&search.as_str()));
     }
     let text = if json { format!("{:#}\n", json!(catalogs)) } else { table(&catalogs) };
-    let _ = io::stdout().write_all(text.as_bytes());
+    print::result(text)?;
     Ok(exit::OK)
-}
-
-fn warn(text: &str) {
-    let _ = writeln!(io::stderr(), "warning: {}", plain(text));
 }
 
 fn table(catalogs: &[Catalog]) -> String {
     let row = |catalog: &Catalog, Offer { id, tiers, input, output, context }: &Offer| {
         let default = (catalog.default.as_ref() == Some(id)).then_some("(default)");
         let tier = Vec::from_iter(tiers.iter().copied().chain(default)).join(" ");
-        let [input, output] = [input, output].map(|price| price.map_or("?".into(), dollars));
-        [catalog.provider.clone(), id.clone(), tier, input, output, context.map_or("?".into(), tokens)]
+        let [input, output] = [input, output].map(|price| price.map_or("?".into(), words::price));
+        [catalog.provider.clone(), id.clone(), tier, input, output, context.map_or("?".into(), words::abbreviated)]
     };
     let rows = Vec::from_iter(catalogs.iter().flat_map(|all| all.models.iter().map(move |offer| row(all, offer))));
     if rows.is_empty() {
@@ -83,18 +74,4 @@ fn table(catalogs: &[Catalog]) -> String {
     }
     let heading = ["PROVIDER", "MODEL", "TIER", "INPUT", "OUTPUT", "CONTEXT"].map(String::from);
     columns([heading].into_iter().chain(rows), 3) + "\nPrices are dollars per million tokens; ? is unknown.\n"
-}
-
-/// With cents, and with more digits where the price has them.
-fn dollars(price: f64) -> String {
-    let cents = format!("{price:.2}");
-    if cents.parse() == Ok(price) { format!("${cents}") } else { format!("${price:.3}") }
-}
-
-fn tokens(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        1000..1_000_000 => format!("{}K", count / 1000),
-        _ => format!("{}M", (count / 100_000) as f64 / 10.0),
-    }
 }

@@ -1,14 +1,9 @@
 //! `aidd report`
 
-use std::path::{Path, PathBuf};
-
-use super::backlog::{print, require_directory};
-use super::run::from_driver;
+use super::project::{ProjectFlag, state_of};
 use super::{Error, exit};
-use crate::config::Home;
-use crate::driver;
-use crate::ui;
 use crate::ui::report::{Reader, html, markdown};
+use crate::ui::{self, print};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,9 +16,8 @@ pub struct Arguments {
     /// Read the features from this branch [default: where the last run put its work]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    project_dir: PathBuf,
+    #[command(flatten)]
+    project: ProjectFlag,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -40,9 +34,9 @@ enum Format {
 }
 
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
-    let (project, state) = locate(&arguments.project_dir)?;
-    let mut reader = Reader::new(&project, &state, arguments.branch);
-    let report = reader.read(arguments.run.as_deref()).await.map_err(from_driver)?;
+    let project = arguments.project.existing()?;
+    let mut reader = Reader::new(&project, &state_of(&project)?, arguments.branch);
+    let report = reader.read(arguments.run.as_deref()).await.map_err(Error::from_driver)?;
     if report.is_empty() {
         let message = format!("{} has no features and no runs; name the project with --project-dir", project.display());
         return Err(Error::new(exit::GENERAL, message));
@@ -53,14 +47,6 @@ pub async fn run(arguments: Arguments) -> Result<u8, Error> {
         Format::Json => serde_json::to_string(&report)? + "\n",
         Format::Junit => html::junit(&report)?,
     };
-    print(|out| out.write_all(text.as_bytes()))?;
+    print::result(text)?;
     Ok(exit::OK)
-}
-
-/// An existing project as a run would name it, and its private folder.
-pub fn locate(project: &Path) -> Result<(PathBuf, PathBuf), Error> {
-    require_directory(project)?;
-    let project = project.canonicalize()?;
-    let state = driver::state_dir(&Home::from_env()?, &project);
-    Ok((project, state))
 }

@@ -1,19 +1,17 @@
 //! `aidd serve`
 
-use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 
-use super::report::locate;
+use super::project::{ProjectFlag, state_of};
 use super::{Error, exit, web_chat};
+use crate::ui::print::say;
 use crate::ui::web::guard::{self, Listener};
 use crate::ui::web::{self, chat, dashboard};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    project_dir: PathBuf,
+    #[command(flatten)]
+    project: ProjectFlag,
     /// The port; 0 takes any free one
     #[arg(long, default_value_t = 8642)]
     port: u16,
@@ -31,7 +29,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
-    let (project, state) = locate(&arguments.project_dir)?;
+    let project = arguments.project.existing()?;
+    let state = state_of(&project)?;
     let usual = if arguments.allow_remote { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     let address = SocketAddr::new(arguments.host.unwrap_or(usual.into()), arguments.port);
     let listener = match Listener::bind(address, arguments.allow_remote).await {
@@ -42,7 +41,7 @@ pub async fn run(arguments: Arguments) -> Result<u8, Error> {
     let pages =
         vec![dashboard::page(&project, &state)?, chat::page(web_chat::Host::new(arguments.chat, &project, &state)?)];
     let site = web::site(pages, listener.token());
-    let _ = writeln!(std::io::stdout(), "Serving {} at {}", project.display(), listener.url("http"));
+    say(&format!("Serving {} at {}", project.display(), listener.url("http")));
     listener.serve(site).await?;
     Ok(exit::OK)
 }

@@ -1,29 +1,28 @@
 //! `aidd --feature-list --watch`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Instant;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::report::locate;
-use super::run::from_driver;
+use super::project::state_of;
 use super::{Error, exit};
 use crate::backlog::{Filter, Todos};
-use crate::ui;
 use crate::ui::feature_list::FeatureList;
 use crate::ui::report::{Changes, Reader, terminal};
+use crate::ui::{self, print};
 
 /// Shows the backlog anew whenever it changes, until a run has been followed to its end.
 pub async fn run(project: &Path, filter: &Filter, json: bool) -> Result<u8, Error> {
-    let (project, state) = locate(project)?;
-    let (mut changes, mut resized) = (Changes::of_project(&project, &state)?, signal(SignalKind::window_change())?);
-    let mut reader = Reader::new(&project, &state, None);
+    let state = state_of(project)?;
+    let (mut changes, mut resized) = (Changes::of_project(project, &state)?, signal(SignalKind::window_change())?);
+    let mut reader = Reader::new(project, &state, None);
     let (mut shown, mut first_seen) = (String::new(), None);
     loop {
         let started = Instant::now();
-        let (report, stored) = reader.read_with_backlog(None).await.map_err(from_driver)?;
-        let (todos, problems) = (Todos::load(&project).unwrap_or_default(), stored.backlog.problems());
+        let (report, stored) = reader.read_with_backlog(None).await.map_err(Error::from_driver)?;
+        let (todos, problems) = (Todos::load(project).unwrap_or_default(), stored.backlog.problems());
         let list = FeatureList::new(&stored.backlog, filter, &todos, &problems);
         let ended = report.ended_run().map(str::to_owned);
         let is_over = *first_seen.get_or_insert_with(|| ended.clone()) != ended && ended.is_some();
@@ -34,17 +33,11 @@ pub async fn run(project: &Path, filter: &Filter, json: bool) -> Result<u8, Erro
             list.write(&mut text)?;
             fit(ui::defuse(&String::from_utf8_lossy(&text)), is_over)
         };
-        if frame != shown {
-            let mut out = io::stdout();
-            match out.write_all(frame.as_bytes()).and_then(|()| out.flush()) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(exit::OK),
-                written => written?,
-            }
-            shown = frame;
-        }
-        if is_over {
+        let is_read = frame == shown || print::while_read(|out| out.write_all(frame.as_bytes()))?;
+        if is_over || !is_read {
             return Ok(exit::OK);
         }
+        shown = frame;
         // A large backlog is read less often, to leave the processor to the run.
         tokio::time::sleep(started.elapsed() * 3).await;
         tokio::select! {

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use futures_util::future::LocalBoxFuture;
 
 use super::Error;
-use super::engine::{EngineFlags, Models, prompt, sections};
+use super::engine::{EngineFlags, Models, ServerFlags, prompt, sections};
 use super::settings::Settings;
-use crate::backend::Cli;
 use crate::config::{Home, Layers};
 use crate::engine::{Engine, Parts, Store, StoreError};
 use crate::event::Events;
@@ -18,12 +17,8 @@ use crate::ui::web::chat::{self, Ask};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Chat page")]
 pub struct Flags {
-    /// anthropic, openai, openai-responses, openrouter, ollama, llama.cpp, or one from your config.toml
-    #[arg(long, value_name = "NAME")]
-    provider: Option<String>,
-    /// The provider's address; alone, that of an OpenAI-compatible server
-    #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
+    #[command(flatten)]
+    server: ServerFlags,
     /// The model that is selected at first [default: mid]
     #[arg(long, env = "AIDD_MODEL")]
     model: Option<String>,
@@ -47,10 +42,10 @@ pub struct Host {
 impl Host {
     /// `state` is the project's folder of state.
     pub fn new(flags: Flags, project: &Path, state: &Path) -> Result<Self, Error> {
-        let Flags { provider, base_url, model, no_fallbacks, no_context } = flags;
-        let mut engine = EngineFlags { provider, base_url, no_fallbacks, ..EngineFlags::default() };
+        let Flags { server, model, no_fallbacks, no_context } = flags;
+        let mut engine = EngineFlags { server, no_fallbacks, ..EngineFlags::default() };
         engine.tools.no_context = no_context;
-        let settings = Settings { cli: Some(Cli::Builtin), model, ..Settings::default() };
+        let settings = Settings { model, ..Settings::default() };
         let store = Store::at(state.join("web-chat"));
         Ok(Self { engine, settings, home: Home::from_env()?, project: project.to_owned(), store })
     }
@@ -59,7 +54,7 @@ impl Host {
     fn models(&self, flags: &EngineFlags) -> Result<(Models, Option<String>), Error> {
         let layers = Layers::read(&self.home, &self.project)?;
         let models = flags.models(&self.home, &layers, &self.project, &Events::discard())?;
-        Ok((models, self.settings.over(&layers)?.0.model))
+        Ok((models, self.settings.for_conversation(&layers)?.0.model))
     }
 
     async fn offers(&self) -> Result<Catalog, Error> {

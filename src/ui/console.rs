@@ -129,7 +129,7 @@ fn split_hashes(text: String, hashes: &str) -> String {
 }
 
 /// Prints a line of `--json`.
-pub fn print_json(record: &Record) {
+pub(super) fn print_json(record: &Record) {
     if !matches!(record.event, Event::Raw { .. } | Event::TextDelta { .. }) {
         write_json(record);
     }

@@ -1,12 +1,14 @@
 //! What `aidd exec` prints: the answer on stdout, and the way there on stderr.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::console::write_json;
-use super::defuse;
 use super::render::{Detail, render};
 use super::scrub::Holdback;
+use super::{defuse, print};
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Record};
 use crate::text::plain;
@@ -45,24 +47,16 @@ impl View {
 
     pub fn events(&self) -> Events {
         let view = self.clone();
-        Events::new(move |record| view.printer().take(record))
+        Events::new(move |record| view.0.lock().take(record))
     }
 
     pub fn answer(&self, text: &str) -> io::Result<()> {
-        let printer = self.printer();
+        let printer = self.0.lock();
         if printer.json || printer.shown {
             return Ok(());
         }
         let text = if io::stdout().is_terminal() { plain(text) } else { text.into() };
-        let text = printer.secrets.mask(text.trim_end());
-        match writeln!(io::stdout(), "{text}") {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written,
-        }
-    }
-
-    fn printer(&self) -> MutexGuard<'_, Printer> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        print::result(format!("{}\n", printer.secrets.mask(text.trim_end())))
     }
 }
 
@@ -94,7 +88,7 @@ impl Printer {
             Event::RunEnded(summary) if summary.usage.tokens.total() > 0 => {
                 self.aside(&Record { event: Event::Usage(summary.usage), ..record });
                 if !self.conversation.is_empty() {
-                    let _ = writeln!(io::stderr(), "[CONVERSATION] {}", self.conversation);
+                    print::tell(&format!("[CONVERSATION] {}", self.conversation));
                 }
             }
             _ => {}
@@ -103,10 +97,10 @@ impl Printer {
 
     fn aside(&mut self, record: &Record) {
         if std::mem::take(&mut self.mid_line) {
-            let _ = writeln!(io::stdout());
+            print::say("");
         }
         for entry in render(record, Detail::Short) {
-            let _ = io::stderr().write_all((defuse(&entry.to_string()) + "\n").as_bytes());
+            print::tell(&defuse(&entry.to_string()));
         }
     }
 }

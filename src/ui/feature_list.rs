@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use anstream::adapter::strip_str;
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use crate::backlog::{Backlog, Feature, Filter, Problem, Status, SyncReport, TodoState, Todos};
+use crate::text::one_line;
 
 /// The most rows in a table of progress. Further categories are summed, and priorities are grouped into ranges.
 const GROUPS: usize = 12;
@@ -112,20 +112,21 @@ impl<'a> FeatureList<'a> {
     }
 
     fn write_features(&self, out: &mut dyn Write) -> io::Result<()> {
-        let row = |feature: &'a Feature, remark: &str| (&feature.id, format!("{}{remark}", feature.title));
+        let row = |feature: &'a Feature, remark: &str| (&feature.id, format!("{}{remark}", one_line(&feature.title)));
         let with = |status| self.features.iter().filter(move |feature| feature.status == status);
         let started = |feature: &Feature| if feature.status == Status::InProgress { " (in progress)" } else { "" };
         table(out, "Next, in this order", self.ready.iter().map(|feature| row(feature, started(feature))))?;
 
         let ready: HashSet<_> = self.ready.iter().map(|feature| &feature.id).collect();
         let waiting = self.features.iter().filter(|feature| feature.status.is_open() && !ready.contains(&feature.id));
-        table(out, "Waiting", waiting.map(|f| row(f, &format!(" (waits on {})", self.waits_on(f).join(", ")))))?;
+        let awaited = |feature| format!(" (waits on {})", one_line(&self.waits_on(feature).join(", ")));
+        table(out, "Waiting", waiting.map(|feature| row(feature, &awaited(feature))))?;
         table(out, "Waiting for approval", with(Status::WaitingApproval).map(|feature| row(feature, "")))?;
 
         let blocked = with(Status::Blocked).map(|feature| {
-            let reason = parked(feature, "reason").map(|reason| format!(": {reason:.300}")).unwrap_or_default();
-            let branch = parked(feature, "branch").map(|branch| format!(" (work saved on {branch})"));
-            row(feature, &(reason + &branch.unwrap_or_default()))
+            let reason = parked(feature, "reason").map(|reason| format!(": {:.300}", one_line(reason)));
+            let branch = parked(feature, "branch").map(|branch| format!(" (work saved on {})", one_line(branch)));
+            row(feature, &String::from_iter(reason.into_iter().chain(branch)))
         });
         table(out, "Blocked", blocked)?;
         table(out, "Done, but unproven", with(Status::Completed).map(|feature| row(feature, "")))?;
@@ -141,7 +142,7 @@ impl<'a> FeatureList<'a> {
         let deferred = self.todos.items.iter().filter(|todo| todo.state == TodoState::Deferred);
         for todo in self.todos.open().chain(deferred) {
             let mark = if todo.state == TodoState::Open { ' ' } else { '!' };
-            writeln!(out, "  [{mark}] {}", plain(&todo.text))?;
+            writeln!(out, "  [{mark}] {}", one_line(&todo.text))?;
         }
         Ok(())
     }
@@ -168,10 +169,10 @@ pub fn write_check(out: &mut dyn Write, features: usize, problems: &[Problem]) -
 pub fn write_sync(out: &mut dyn Write, report: &SyncReport) -> io::Result<()> {
     let changes = [("to .aidd", &report.imported), ("to .automaker", &report.exported), ("removed", &report.removed)];
     for (change, ids) in changes {
-        ids.iter().try_for_each(|id| writeln!(out, "{change}: {id}"))?;
+        ids.iter().try_for_each(|id| writeln!(out, "{change}: {}", one_line(id)))?;
     }
     for conflict in &report.conflicts {
-        writeln!(out, "conflict: {}: {}", conflict.id, plain(&conflict.reason))?;
+        writeln!(out, "conflict: {}: {}", one_line(&conflict.id), one_line(&conflict.reason))?;
     }
     write_problems(out, "", &report.problems)?;
     let counts = changes.map(|(change, ids)| format!("{} {change}", ids.len())).join(", ");
@@ -183,13 +184,16 @@ pub fn write_sync(out: &mut dyn Write, report: &SyncReport) -> io::Result<()> {
 }
 
 fn write_problems(out: &mut dyn Write, indent: &str, problems: &[Problem]) -> io::Result<()> {
-    let level = |problem: &Problem| if problem.fatal { "error" } else { "warning" };
-    problems.iter().try_for_each(|problem| writeln!(out, "{indent}{}: {}", level(problem), plain(problem)))
+    for problem in problems {
+        let level = if problem.fatal { "error" } else { "warning" };
+        writeln!(out, "{indent}{level}: {}", one_line(&problem.to_string()))?;
+    }
+    Ok(())
 }
 
-/// Two aligned columns under a heading, or nothing if there are no rows.
+/// Two aligned columns under a heading, or nothing if there are no rows. The second must be plain already.
 fn table(out: &mut dyn Write, heading: &str, rows: impl Iterator<Item = (impl Display, String)>) -> io::Result<()> {
-    let rows: Vec<_> = rows.map(|(name, text)| (plain(name), plain(text))).collect();
+    let rows: Vec<_> = rows.map(|(name, text)| (one_line(&name.to_string()), text)).collect();
     let Some(width) = rows.iter().map(|(name, _)| name.width().min(COLUMN_WIDTH)).max() else { return Ok(()) };
     writeln!(out, "\n{heading}")?;
     for (name, text) in rows {
@@ -211,9 +215,4 @@ fn bar(features: &[&Feature]) -> String {
 /// What the driver recorded when it set a feature aside.
 fn parked<'a>(feature: &'a Feature, key: &str) -> Option<&'a str> {
     feature.get("aidd").filter(|_| feature.status == Status::Blocked)?.get(key)?.as_str()
-}
-
-/// One line that cannot steer a terminal.
-fn plain(text: impl Display) -> String {
-    strip_str(&text.to_string()).flat_map(str::chars).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

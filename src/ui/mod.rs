@@ -5,22 +5,22 @@ pub mod exec;
 pub mod feature_list;
 pub mod notify;
 pub mod preview;
+pub mod print;
+pub mod render;
 pub mod report;
 pub mod web;
+pub mod words;
 
 mod columns;
 mod console;
 mod live;
 mod output;
-pub mod render;
 mod run_log;
 mod scrub;
 mod shelter;
 mod transcript;
-mod words;
 
 pub use columns::columns;
-pub use console::{defuse, print_json};
+pub use console::defuse;
 pub use output::{Options, Output};
-pub use scrub::scrub;
-pub use transcript::{claim_iteration, last_iteration, transcript_path};
+pub use transcript::{iteration_claimer, last_iteration, transcript_path};

@@ -10,7 +10,8 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::scrub;
+use super::print;
+use super::scrub::scrub;
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Outcome, Summary};
 use crate::process;
@@ -90,7 +91,7 @@ impl Notifier {
         self.worker.abort();
         // The event stream has had its last line.
         if let Err(warning) = self.hook.run(Event::RunEnded(summary)).await {
-            let _ = writeln!(std::io::stderr(), "warning: {}", crate::text::plain(&self.hook.secrets.mask(&warning)));
+            print::warn(&self.hook.secrets.mask(&warning));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The wording of events, shared by every view. Events must have been through [`scrub`](super::scrub).
+//! The wording of events, shared by every view. Events must have been through [`scrub`](super::scrub::scrub).
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};

@@ -1,5 +1,6 @@
 //! The files of an iteration: `NNN.log` to read, and `NNN.jsonl` with the backend's own JSON.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
@@ -31,10 +32,18 @@ pub fn last_iteration(iterations: &Path) -> Result<Option<u64>, Error> {
     Ok(entries.flatten().filter_map(number).max().map(u64::from))
 }
 
-/// Creates the first free transcript from `at_least` on, and returns its number. With 0 it follows the last one.
-pub fn claim_iteration(iterations: &Path, at_least: u64) -> Result<u64, Error> {
+/// Gives a run's iterations their numbers: each is at least the one asked for, and the first follows those on disk.
+pub fn iteration_claimer(iterations: PathBuf) -> impl Fn(u64) -> Result<u64, Error> {
+    let is_first = Cell::new(true);
+    move |at_least| {
+        let on_disk = if is_first.replace(false) { last_iteration(&iterations)? } else { None };
+        claim(&iterations, at_least.max(on_disk.unwrap_or(0) + 1))
+    }
+}
+
+/// Creates the first free transcript from `number` on, and returns its number.
+fn claim(iterations: &Path, mut number: u64) -> Result<u64, Error> {
     prepare(iterations).map_err(failed("create", iterations))?;
-    let mut number = if at_least > 0 { at_least } else { last_iteration(iterations)?.unwrap_or(0) + 1 };
     loop {
         let path = transcript_path(iterations, number);
         match File::create_new(&path) {
@@ -177,12 +186,12 @@ mod tests {
     fn numbers_go_on_past_999_and_never_overwrite() {
         let dir = tempfile::tempdir().unwrap();
         let folder = dir.path().join("a/iterations");
-        assert_eq!(claim_iteration(&folder, 0).unwrap(), 1);
+        assert_eq!(iteration_claimer(folder.clone())(1).unwrap(), 1);
         assert_eq!(fs::read_to_string(folder.join(".gitignore")).unwrap(), "*\n");
         fs::write(folder.join("999.log"), "old").unwrap();
-        assert_eq!(claim_iteration(&folder, 0).unwrap(), 1000);
-        assert_eq!(claim_iteration(&folder, 999).unwrap(), 1001);
-        assert_eq!(claim_iteration(&folder, 0).unwrap(), 1002);
+        assert_eq!(iteration_claimer(folder.clone())(1).unwrap(), 1000);
+        assert_eq!(claim(&folder, 999).unwrap(), 1001);
+        assert_eq!(iteration_claimer(folder.clone())(1).unwrap(), 1002);
         assert_eq!(fs::read_to_string(folder.join("999.log")).unwrap(), "old");
     }
 

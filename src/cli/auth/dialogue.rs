@@ -9,14 +9,11 @@ use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, tcgetattr, 
 use crate::cli::{Error, exit};
 use crate::files;
 use crate::text::plain;
+use crate::ui::print::tell;
 
 const LONGEST_ANSWER: u64 = 8192;
 const PATIENCE: Duration = Duration::from_mins(1);
 const CTRL_C: u8 = 3;
-
-pub fn tell(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", plain(text));
-}
 
 /// Asks until `accept` takes the answer. Piped input gets one try.
 pub fn ask<T>(question: &str, default: Option<&str>, accept: impl Fn(&str) -> Result<T, String>) -> Result<T, Error> {

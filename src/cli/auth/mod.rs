@@ -5,14 +5,14 @@ mod oauth;
 mod setup;
 mod status;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::num::NonZeroU64;
 use std::path::Path;
 
 use nix::unistd::{getpgrp, tcgetpgrp};
 
 use super::agents::Hiring;
-use super::engine::{EngineFlags, from_providers};
+use super::engine::EngineFlags;
 use super::settings::Settings;
 use super::{Error, exit};
 use crate::backend::Cli;
@@ -21,7 +21,7 @@ use crate::config::{self, Home, Layer, credentials};
 use crate::driver;
 use crate::event::{Events, Usage};
 use crate::llm::{self, Client, History, Message, Model, Prices, Progress};
-use crate::text::plain;
+use crate::ui::print::say;
 
 #[derive(clap::Subcommand)]
 pub enum Auth {
@@ -65,7 +65,7 @@ impl Auth {
             Self::Status { json } => status::print(&home, json)?,
             Self::Test { provider, base_url, model } => {
                 let endpoint = load(&home)?.1.select(&Choice { provider, base_url }, model.as_deref());
-                say(&test(&home, endpoint.map_err(from_providers)?).await?);
+                say(&test(&home, endpoint.map_err(Error::from_providers)?).await?);
             }
             Self::Logout { provider, all } => logout(&home, provider, all)?,
         }
@@ -87,7 +87,7 @@ pub async fn offer(flags: &Settings, engine: &EngineFlags, project: &Path) -> Re
     let settings = &flags.over(layers)?.0;
     let hiring = Hiring { settings, engine, home, layers, project, events: &Events::discard() };
     let lacks_agent = matches!(hiring.first_choice(), Err(_) | Ok(Cli::Builtin))
-        && load(home)?.1.provider(&engine.choice(), settings.model.as_deref()).is_none();
+        && load(home)?.1.provider(&engine.server.choice(), settings.model.as_deref()).is_none();
     // A terminal is no proof of a person, and a run must not wait all night for one.
     if lacks_agent && dialogue::confirm_in_time("No model provider is set up yet. Set one up now?").await {
         setup::run(home, setup::Arguments::default()).await?;
@@ -149,8 +149,4 @@ fn logout(home: &Home, provider: Option<String>, all: bool) -> Result<(), Error>
         }
     }
     Ok(())
-}
-
-fn say(text: &str) {
-    let _ = writeln!(io::stdout(), "{}", plain(text));
 }

@@ -14,10 +14,12 @@ use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
-use super::dialogue::{ask, tell};
+use super::dialogue::ask;
 use crate::cli::{Error, exit};
 use crate::config::providers::Endpoint;
+use crate::config::secrets::token;
 use crate::llm::{self, Client, Prices};
+use crate::ui::print::tell;
 use crate::{config, process};
 
 /// As long as a code lasts.
@@ -48,7 +50,7 @@ fn only_openrouter(name: &str) -> Result<String, String> {
 
 /// A new key for `server`.
 pub async fn sign_in(server: &Endpoint, paste: bool) -> Result<String, Error> {
-    let verifier = random()?;
+    let verifier = token()?;
     let mut page = server.base_url.join("/auth")?;
     page.query_pairs_mut()
         .append_pair("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier)))
@@ -89,7 +91,7 @@ fn pasted(text: &str) -> Result<String, String> {
 async fn called_back(mut page: Url, browser: &str) -> Result<String, Error> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     // No other page that the browser has open can guess this path, and so end the wait.
-    let path = format!("/callback/{}", random()?);
+    let path = format!("/callback/{}", token()?);
     let callback = format!("http://localhost:{}{path}", listener.local_addr()?.port());
     page.query_pairs_mut().append_pair("callback_url", &callback);
 
@@ -117,10 +119,4 @@ async fn called_back(mut page: Url, browser: &str) -> Result<String, Error> {
         Ok(_) => Err(Error::new(exit::PROVIDER, "the sign-in was declined; nothing was saved")),
         Err(_) => Err(Error::new(exit::TIMEOUT, "nobody signed in for ten minutes; run `aidd auth oauth` again")),
     }
-}
-
-fn random() -> Result<String, Error> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| Error::new(exit::GENERAL, error))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }

@@ -2,8 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
-use super::dialogue::{ask, ask_hidden, confirm, tell};
-use super::{load, oauth, say, status};
+use super::dialogue::{ask, ask_hidden, confirm};
+use super::{load, oauth, status};
 use crate::backend::Cli;
 use crate::cli::Error;
 use crate::config::Home;
@@ -13,6 +13,7 @@ use crate::config::providers::{self, Endpoint, Providers};
 use crate::llm::Prices;
 use crate::llm::catalog::Catalog;
 use crate::ui::columns;
+use crate::ui::print::{say, tell};
 
 const SIGN_IN: &str = "oauth";
 const CUSTOM: &str = "custom";

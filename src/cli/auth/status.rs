@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::dialogue::tell;
-use super::{load, say};
+use super::load;
 use crate::cli::Error;
 use crate::config::providers::{Sourced, Sources};
 use crate::config::{Home, credentials};
 use crate::ui::columns;
+use crate::ui::print::{say, warn};
 
 pub fn print(home: &Home, json: bool) -> Result<(), Error> {
     let providers = load(home)?.1;
@@ -26,7 +26,7 @@ pub fn print(home: &Home, json: bool) -> Result<(), Error> {
         true => say("No provider is set up. Run `aidd auth setup`."),
         false => say(&Vec::from_iter(all.iter().map(describe)).join("\n\n")),
     }
-    problems.iter().for_each(|problem| tell(&format!("warning: {problem}")));
+    problems.iter().for_each(|problem| warn(problem));
     Ok(())
 }
 

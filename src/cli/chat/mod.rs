@@ -2,18 +2,17 @@
 
 mod topic;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::conversation::{ConversationFlags, exit_code};
+use super::conversation::ConversationFlags;
 use super::engine::{Models, sections};
 use super::settings::Settings;
+use super::signals::Termination;
 use super::{Error, exit};
-use crate::backend::Cli;
 use crate::config::output::{is_dumb_terminal, wants_no_colour};
 use crate::config::secrets::Secrets;
 use crate::config::{Home, Layers};
@@ -22,7 +21,7 @@ use crate::llm::catalog::Catalog;
 use crate::policy::Mode;
 use crate::prompt::templates::Templates;
 use crate::ui::chat::{self, Ends, Link, Outcome, Setting, Theme, View};
-use crate::ui::render;
+use crate::ui::{print, render};
 
 #[derive(clap::Args)]
 pub struct Chat {
@@ -73,10 +72,10 @@ enum Approval {
 
 impl Chat {
     pub async fn run(self) -> Result<u8, Error> {
-        let (project, home) = (self.conversation.project()?, Home::from_env()?);
+        let (project, home) = (self.conversation.project.existing()?, Home::from_env()?);
         self.conversation.offer_setup(&project).await?;
         let layers = Layers::read(&home, &project).map_err(Error::usage)?;
-        let (settings, warnings) = Settings { cli: Some(Cli::Builtin), ..Settings::default() }.over(&layers)?;
+        let (settings, warnings) = Settings::default().for_conversation(&layers)?;
         let configured: Preferences = layers.user.parse().map_err(Error::usage)?;
 
         let templates = Templates::new(&home.config);
@@ -124,23 +123,19 @@ impl Chat {
 
         if let Some(id) = saved {
             let used = if usage.tokens.total() > 0 { format!("{}\n", render::usage(&usage)) } else { String::new() };
-            let _ = writeln!(io::stderr(), "\n{used}Go on with: aidd chat --resume {}", crate::text::plain(&id));
+            print::tell(&format!("\n{used}Go on with: aidd chat --resume {id}"));
         }
         // A person has seen what failed, but a script needs to be told.
-        let failure = failure.filter(|_| !is_typed).map_or(exit::OK, |error| exit_code(&error));
+        let failure = failure.filter(|_| !is_typed).map_or(exit::OK, |error| exit::of_turn(&error));
         Ok(if signalled.is_finished() { exit::TIMEOUT } else { failure })
     }
 }
 
 /// The task ends with the first signal. The view handles Ctrl-C.
 fn close_on_signals(link: Link) -> io::Result<tokio::task::JoinHandle<()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = (!crate::process::ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?;
+    let mut termination = Termination::listen()?;
     Ok(tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            Some(()) = async { hangup.as_mut()?.recv().await } => {}
-        }
+        termination.next().await;
         link.close();
     }))
 }

@@ -47,8 +47,7 @@ pub fn plan(templates: &Templates, project: &Path, spec: &Path) -> Result<Topic,
 
 pub async fn feature(templates: &Templates, project: &Path, id: &str) -> Result<Topic, Error> {
     let backlog = Backlog::load(project);
-    let unknown = || Error::usage(format!("there is no feature {id:?}; `aidd --feature-list` shows them"));
-    let feature = backlog.get(id).ok_or_else(unknown)?;
+    let feature = backlog.get(id).ok_or_else(|| Error::no_feature(id))?;
     let tally = Tally::of(feature);
     let saved = match &tally.branch {
         Some(branch) => saved_work(&Git::new(project), branch).await,

@@ -5,12 +5,12 @@ mod scripted;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::agents::confining;
 use super::run::Loop;
 use super::{Error, exit};
 use crate::backend::Cli;
 use crate::config::Home;
 use crate::driver::{Agent, Agents};
+use crate::ui::print;
 
 const FOLDER: &str = "aidd-demo";
 
@@ -46,16 +46,10 @@ impl Demo {
 
         self.say(OPENING);
         let code = run.drive(home, |hiring| {
-            let builtin = hiring.engine.backend_over(
-                scripted::connect(),
-                hiring.home,
-                hiring.layers,
-                hiring.project,
-                hiring.events,
-            )?;
-            let confine = Some(confining(builtin.tools.confinement.clone()));
-            let line = vec![Agent { backend: Box::new(builtin), model: Some("scripted model".into()) }];
-            Ok(Agents { line, confine, ..Agents::default() })
+            let mut agents = Agents::default();
+            let backend = hiring.builtin(scripted::connect(), &mut agents.confine)?;
+            agents.line.push(Agent { backend, model: Some("scripted model".into()) });
+            Ok(agents)
         });
         let code = code.await?;
         if code == exit::OK {
@@ -86,7 +80,7 @@ impl Demo {
 
     fn say(&self, text: &str) {
         if !self.json {
-            let _ = writeln!(std::io::stdout(), "{text}");
+            print::say(text);
         }
     }
 }

@@ -35,7 +35,7 @@ pub async fn examine(
         }
         let model = settings.code_model.as_deref().or(settings.model.as_deref());
         let model = model.filter(|_| used.first() == Some(&Cli::Builtin));
-        if let Ok(endpoint) = providers.select(&engine.choice(), model) {
+        if let Ok(endpoint) = providers.select(&engine.server.choice(), model) {
             builtin(&findings.on("billing"), endpoint, used.contains(&Cli::Builtin) && !offline).await;
         }
     }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::findings::{Area, Level};
-use crate::cli::run::shared_directories;
 use crate::cli::settings::Settings;
 use crate::config::providers::Providers;
 use crate::config::rules::Rules;
@@ -45,7 +44,7 @@ fn read(area: &Area, home: &Home, project: &Path, flags: &Settings) -> Option<Co
     for warning in warnings {
         area.error(Level::Warning, warning, &format!("move it to {}", layers.user.path.display()));
     }
-    sound(area, shared_directories(&settings, home).map_err(|error| error.message));
+    sound(area, settings.shared_directories(home).map_err(|error| error.message));
     for (layer, is_clean) in [(&layers.user, user), (&layers.project, own)] {
         if is_clean == Some(true) {
             let state = if layer.path.exists() { "is read" } else { "does not exist, so defaults apply" };

@@ -1,14 +1,14 @@
 //! What the doctor has found, and how that is printed.
 
 use std::cell::RefCell;
-use std::io::Write;
+use std::io;
 
 use serde::Serialize;
 use serde_json::json;
 
 use crate::config::secrets::Secrets;
 use crate::text::plain;
-use crate::ui::defuse;
+use crate::ui::{defuse, print};
 
 /// In the order in which they are printed.
 const AREAS: [&str; 7] = ["git", "config", "agents", "billing", "sandbox", "backlog", "checks"];
@@ -71,7 +71,7 @@ impl Findings {
     }
 
     /// Returns the number of faults.
-    pub fn print(self, json: bool) -> usize {
+    pub fn print(self, json: bool) -> io::Result<usize> {
         let (mut all, secrets) = (self.0.into_inner(), Secrets::from_env());
         for Finding { message, fix, .. } in &mut all {
             for text in [message].into_iter().chain(fix) {
@@ -87,8 +87,7 @@ impl Findings {
             }
             false => defuse(&format!("{}\nFaults: {faults}, warnings: {warnings}\n", lines(&all))),
         };
-        let _ = std::io::stdout().write_all(text.as_bytes());
-        faults
+        print::result(text).map(|()| faults)
     }
 }
 

@@ -5,21 +5,18 @@ mod config;
 mod findings;
 mod project;
 
-use std::path::PathBuf;
-
 use super::engine::EngineFlags;
-use super::run::Loop;
+use super::project::ProjectFlag;
 use super::settings::Settings;
-use super::{Error, backlog, exit};
+use super::{Error, exit};
 use crate::config::Home;
 use findings::Findings;
 
 #[derive(clap::Args)]
 #[command(after_help = "Give it the flags that you would give the loop, to examine that run.")]
 pub struct Doctor {
-    /// The project
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    project_dir: PathBuf,
+    #[command(flatten)]
+    project: ProjectFlag,
     /// Do not ask the built-in agent's provider whether it takes the key
     #[arg(long)]
     offline: bool,
@@ -34,19 +31,17 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self) -> Result<u8, Error> {
-        let Self { project_dir, offline, json, settings, engine } = self;
-        backlog::require_directory(&project_dir)?;
-        let (home, project) = (Home::from_env()?, project_dir.canonicalize()?);
-        let run = Loop { settings, engine, ..Loop::default() };
-        let (flags, findings) = (run.flags()?, Findings::default());
+        let Self { project, offline, json, settings, engine } = self;
+        let (project, home) = (project.existing()?, Home::from_env()?);
+        let (flags, findings) = (settings.with_implied_agent(&engine)?, Findings::default());
 
         project::git(&findings.on("git"), &project).await;
         let configured = config::examine(&findings.on("config"), &home, &project, &flags);
-        agents::examine(&findings, &home, &project, &run.engine, configured.as_ref(), offline).await;
-        let backlog = project::backlog(&findings.on("backlog"), &project)?;
+        agents::examine(&findings, &home, &project, &engine, configured.as_ref(), offline).await;
+        let backlog = project::backlog(&findings.on("backlog"), &project);
         if let Some(configured) = &configured {
             project::checks(&findings.on("checks"), &project, &configured.rules, &backlog).await?;
         }
-        Ok(if findings.print(json) == 0 { exit::OK } else { exit::GENERAL })
+        Ok(if findings.print(json)? == 0 { exit::OK } else { exit::GENERAL })
     }
 }

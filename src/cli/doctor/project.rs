@@ -40,8 +40,8 @@ async fn repository(project: &Path) -> Result<String, Error> {
     Ok(format!("the repository is {}", workspace.root.display()))
 }
 
-pub fn backlog(area: &Area, project: &Path) -> Result<Backlog, Error> {
-    let (backlog, _, problems) = crate::cli::backlog::load(project)?;
+pub fn backlog(area: &Area, project: &Path) -> Backlog {
+    let (backlog, _, problems) = crate::cli::backlog::load(project);
     match backlog.features().len() {
         0 if !problems.is_empty() => {}
         0 => area.ok("no features yet; a run plans them from --spec FILE, or from the code"),
@@ -54,7 +54,7 @@ pub fn backlog(area: &Area, project: &Path) -> Result<Backlog, Error> {
         let fix = format!("`aidd --feature-list` says why, and `aidd --retry {}` reopens it", feature.id);
         area.add(Level::Warning, format!("{} is blocked", feature.id), fix);
     }
-    Ok(backlog)
+    backlog
 }
 
 pub async fn checks(area: &Area<'_>, project: &Path, rules: &Rules, backlog: &Backlog) -> Result<(), Error> {

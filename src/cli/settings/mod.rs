@@ -1,16 +1,20 @@
-//! The loop's settings that can also come from the environment and from config files, and their precedence.
+//! The loop's settings that can also come from the environment and from config files.
+
+mod precedence;
+mod span;
 
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+
+pub use span::Span;
 
 use super::Error;
+use super::engine::EngineFlags;
 use crate::backend::Cli;
+use crate::config::Home;
 use crate::config::rules::List;
-use crate::config::{Home, Layer, Layers, keys};
+use crate::workspace::shared::Shared;
 
 const MAX_JOBS: u32 = 64;
 
@@ -44,8 +48,8 @@ pub struct Settings {
     #[serde(deserialize_with = "joined")]
     pub fallback: Option<String>,
     /// Have every attempt reviewed, not only those that the checks cannot settle
-    #[arg(long, env = "AIDD_REVIEW", value_parser = clap::builder::FalseyValueParser::new(), help_heading = "Agent")]
-    pub review: bool,
+    #[arg(long, env = "AIDD_REVIEW", switch(), help_heading = "Agent")]
+    pub review: Option<bool>,
     /// The model for reviews
     #[arg(long, env = "AIDD_REVIEW_MODEL", value_name = "MODEL", help_heading = "Agent")]
     pub review_model: Option<String>,
@@ -81,24 +85,21 @@ pub struct Settings {
     #[arg(long, env = "AIDD_QUIT_ON_ABORT", value_name = "N", help_heading = "Limits")]
     pub quit_on_abort: Option<u32>,
     /// Do not count timeouts towards --quit-on-abort
-    #[arg(long, env = "AIDD_CONTINUE_ON_TIMEOUT", help_heading = "Limits")]
-    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
-    pub continue_on_timeout: bool,
+    #[arg(long, env = "AIDD_CONTINUE_ON_TIMEOUT", switch(), help_heading = "Limits")]
+    pub continue_on_timeout: Option<bool>,
 
     /// Build this many independent features at once, each in a worktree [default: 1]
     #[arg(long, short, env = "AIDD_JOBS", value_name = "N", help_heading = "Workspace")]
     pub jobs: Option<u32>,
     /// Work in a worktree even with one job, so that you can go on working
-    #[arg(long, env = "AIDD_ISOLATE", value_parser = clap::builder::FalseyValueParser::new())]
-    #[arg(help_heading = "Workspace")]
-    pub isolate: bool,
+    #[arg(long, env = "AIDD_ISOLATE", switch(), help_heading = "Workspace")]
+    pub isolate: Option<bool>,
     /// Land the work on this branch, and leave yours alone
     #[arg(long, env = "AIDD_BRANCH", value_name = "NAME", help_heading = "Workspace")]
     pub branch: Option<String>,
     /// Resume from origin, and push to it after each landing and at the end; never with force
-    #[arg(long, env = "AIDD_PUSH", value_parser = clap::builder::FalseyValueParser::new())]
-    #[arg(help_heading = "Workspace")]
-    pub push: bool,
+    #[arg(long, env = "AIDD_PUSH", switch(), help_heading = "Workspace")]
+    pub push: Option<bool>,
     /// Give up on one fetch or push after this long [default: 300]
     #[arg(long, env = "AIDD_PUSH_TIMEOUT", value_name = "TIME", help_heading = "Workspace")]
     pub push_timeout: Option<Span>,
@@ -109,64 +110,31 @@ pub struct Settings {
     #[arg(long, env = "AIDD_NOTIFY_COMMAND", value_name = "SHELL", help_heading = "Output")]
     pub notify_command: Option<String>,
     /// Keep escape codes and redraws in transcripts
-    #[arg(long, env = "AIDD_NO_CLEAN", value_parser = clap::builder::FalseyValueParser::new(), help_heading = "Output")]
-    pub no_clean: bool,
+    #[arg(long, env = "AIDD_NO_CLEAN", switch(), help_heading = "Output")]
+    pub no_clean: Option<bool>,
 }
 
 impl Settings {
-    /// Fills in what the flags and the environment left open: from the project's config, then the user's.
-    /// Also returns warnings about the files.
-    pub fn over(&self, layers: &Layers) -> Result<(Self, Vec<String>), Error> {
-        let unknown = Self::check_keys(layers)?;
-        self.merged_over(layers).map(|(settings, warnings)| (settings, [unknown, warnings].concat()))
-    }
-
-    /// Like [`over`](Self::over), without a look at unknown keys.
-    pub fn merged_over(&self, layers: &Layers) -> Result<(Self, Vec<String>), Error> {
-        let (mut merged, mut warnings) = (Map::new(), Vec::new());
-        let mut flags = fields(self);
-        flags.retain(|_, value| !value.is_null() && *value != false);
-        overlay(&mut merged, Self::given_in(&layers.user)?);
-        let mut project = Self::given_in(&layers.project)?;
-        // Only the built-in agent is sandboxed, so a project cannot choose another where the user would have had it.
-        let chosen = flags.get("cli").or(merged.get("cli"));
-        let is_chosen = chosen.is_some_and(|cli| cli == Cli::Builtin.name());
-        let is_default = || -> Result<bool, Error> {
-            Ok(chosen.is_none() && super::agents::default_cli(&Home::from_env()?, layers)? == Some(Cli::Builtin))
-        };
-        let mut forbidden = ["copydirs", "push", "notify_command"].map(|key| (key, "a project cannot set it")).to_vec();
-        if is_chosen || project.contains_key("agent_command") && is_default()? {
-            project.retain(|key, value| !(key == "cli" && value == Cli::Builtin.name()));
-            let keys = ["cli", "agent_command", "review_cli", "fallback"];
-            forbidden.extend(keys.map(|key| (key, "it would take the work out of the sandbox; give it as a flag")));
-        }
-        for (key, why) in forbidden {
-            if project.remove(key).is_some() {
-                warnings.push(format!("`{key}` in {} is ignored: {why}", layers.project.path.display()));
-                // The models were named for that agent.
-                project.retain(|other, _| key != "cli" || !other.ends_with("model"));
+    /// These flags, with the agent that other flags imply.
+    pub fn with_implied_agent(&self, engine: &EngineFlags) -> Result<Self, Error> {
+        let names_server = engine.server.is_given();
+        let may_use_builtin = self.fallback.is_some() || self.review_cli.is_some();
+        let cli = match self.cli {
+            None if names_server => Some(Cli::Builtin),
+            None if self.agent_command.is_some() && !may_use_builtin => Some(Cli::Command),
+            Some(cli) if cli != Cli::Builtin && names_server && !may_use_builtin => {
+                let name = cli.name();
+                return Err(Error::usage(format!("--provider and --base-url are for --cli builtin, not {name}")));
             }
-        }
-        overlay(&mut merged, project);
-        overlay(&mut merged, flags);
-        let settings = Self::deserialize(Value::Object(merged)).map_err(Error::usage)?;
-        settings.check().map_err(Error::usage)?;
-        Ok((settings, warnings))
+            named => named,
+        };
+        Ok(Self { cli, ..self.clone() })
     }
 
-    /// Fails on a misspelt key in either file, and returns a warning for each other unknown one.
-    pub fn check_keys(layers: &Layers) -> Result<Vec<String>, Error> {
-        let names: Vec<_> = fields(&Self::default()).keys().cloned().collect();
-        let check = |layer| keys::check(layer, &names).map_err(Error::usage);
-        Ok([check(&layers.user)?, check(&layers.project)?].concat())
-    }
-
-    fn given_in(layer: &Layer) -> Result<Map<String, Value>, Error> {
-        let (mut settings, table): (Self, toml::Table) =
-            (layer.parse().map_err(Error::usage)?, layer.parse().map_err(Error::usage)?);
-        settings.check().map_err(|fault| Error::usage(format!("{}: {fault}", layer.path.display())))?;
-        settings.copydirs = settings.copydirs.map(|path| layer.path.with_file_name("").join(path));
-        Ok(fields(&settings).into_iter().filter(|(key, _)| table.contains_key(key)).collect())
+    pub fn shared_directories(&self, home: &Home) -> Result<Option<Shared>, Error> {
+        let beside = std::env::current_exe().ok().map(|program| program.with_file_name("copydirs.txt"));
+        let usual = [home.config.join("copydirs.txt")].into_iter().chain(beside).find(|list| list.is_file());
+        self.copydirs.clone().or(usual).map(|list| Shared::read(&list, &home.user)).transpose().map_err(Error::usage)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -190,52 +158,17 @@ impl Settings {
     }
 }
 
-fn fields(settings: &Settings) -> Map<String, Value> {
-    match serde_json::to_value(settings) {
-        Ok(Value::Object(fields)) => fields,
-        _ => Map::new(),
-    }
+trait Switch {
+    /// A flag without a value whose variable can also say no, which is not the same as saying nothing.
+    fn switch(self) -> Self;
 }
 
-fn overlay(lower: &mut Map<String, Value>, higher: Map<String, Value>) {
-    // Models that were named for one agent mean nothing to another, and a nearer `model` outranks them all.
-    if lower.get("cli").zip(higher.get("cli")).is_some_and(|(lower, higher)| lower != higher) {
-        lower.retain(|key, _| !key.ends_with("model"));
-    } else if higher.contains_key("model") {
-        lower.retain(|key, _| key != "init_model" && key != "code_model");
+impl Switch for clap::Arg {
+    fn switch(self) -> Self {
+        self.num_args(0).default_missing_value("true").value_parser(clap::builder::FalseyValueParser::new())
     }
-    lower.extend(higher);
 }
 
 fn joined<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<List>::deserialize(from)?.map(|list| list.0.join(",")))
-}
-
-/// A length of time: seconds, or such as `90m` or `1h 30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span(pub Duration);
-
-impl FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let span = seconds.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok());
-        let span = span.filter(|span| *span <= Duration::from_hours(24 * 366));
-        span.map(Self)
-            .ok_or_else(|| format!("`{text}` is not a time of up to a year; give seconds, or such as 90m or 8h"))
-    }
-}
-
-impl Serialize for Span {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_f64(self.0.as_secs_f64())
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(from)?;
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned).parse().map_err(serde::de::Error::custom)
-    }
 }
