@@ -135,6 +135,7 @@ fn the_backlog_and_commands_that_cannot_run_are_found() {
 fn the_provider_is_asked_whether_it_takes_the_key() {
     let list = async |headers: HeaderMap| match headers["x-api-key"] == KEY {
         true => (StatusCode::OK, Json(json!({"data": []}))),
+        false if headers["x-api-key"] == "narrow" => (StatusCode::FORBIDDEN, Json(json!({"error": "not for lists"}))),
         false => (StatusCode::UNAUTHORIZED, Json(json!({"error": {"message": "invalid key"}}))),
     };
     let (world, site) = (World::new(), Site::start(Router::new().route("/v1/models", get(list))));
@@ -146,6 +147,12 @@ fn the_provider_is_asked_whether_it_takes_the_key() {
     doctor("revoked", &[]).faults(1).has("fault billing", "=> put a valid key in ANTHROPIC_API_KEY");
     doctor("revoked", &["--offline", "--no-sandbox"]).faults(0).has("warning sandbox", "turned off");
     doctor(KEY, &["--model", "unpriced", "--max-cost", "5"]).faults(1).has("fault agents", "prices.toml");
+    doctor("narrow", &[]).faults(0).has("warning billing", "cannot confirm the key");
+
+    let unheard = tokio::net::TcpSocket::new_v4().unwrap();
+    unheard.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = format!("http://{}", unheard.local_addr().unwrap());
+    doctor(KEY, &["--base-url", &address]).faults(1).has("fault billing", "=> start the server");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod auth;
 mod backends;
 mod backlog;
 mod chat;
+mod command_line;
 mod doctor;
 mod driver;
 mod engine;

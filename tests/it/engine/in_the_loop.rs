@@ -104,7 +104,8 @@ fn tiers_work_for_other_agents() {
 fn a_cost_limit_needs_the_price_of_the_fallback_model() {
     let (world, model) = (with_feature("false"), Model::replies([Reply::text("Done.")]));
     configure(&world, "[providers.anthropic]\nfallback_model = 'unlisted'");
-    run(&world, &model, &["--max-cost", "1"]).exits(2).says("unlisted has no price");
-    exec(&world, &model, "anthropic", &["--max-cost", "1", "Go"]).exits(2).says("unlisted has no price");
+    let refusal = "error: --max-cost cannot be enforced: the fallback_model unlisted has no price";
+    run(&world, &model, &["--max-cost", "1"]).exits(2).says(refusal);
+    exec(&world, &model, "anthropic", &["--max-cost", "1", "Go"]).exits(2).says(refusal);
     exec(&world, &model, "anthropic", &["--max-cost", "1", "--no-fallbacks", "Go"]).exits(0);
 }
