@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::event::{Event, Level, Mode, Outcome, Record, Summary, Usage};
+use crate::backend::Cli;
+use crate::event::{Cost, Event, Level, Mode, Outcome, Record, Summary, Usage};
 use crate::ui::run_log::RunLog;
 use crate::ui::words::{clean, line, moment};
 
@@ -96,13 +97,17 @@ impl Run {
             }
         }
         run.seconds = (last - started).as_seconds_f64();
-        for iteration in &mut run.iterations {
-            if iteration.outcome.is_none() {
-                iteration.seconds = (last - iteration.started).as_seconds_f64();
+        for it in run.iterations.iter_mut().filter(|it| it.outcome.is_none()) {
+            it.seconds = (last - it.started).as_seconds_f64();
+            // A live agent that has reported nothing has spent nothing yet, unless it is one that never reports.
+            if it.usage == Usage::default() && (run.state != State::Running || it.cli == Cli::Command.name()) {
+                it.usage.cost = Cost::UNKNOWN;
             }
-            if run.exit_code.is_none() && (iteration.mode != Mode::Review || iteration.outcome.is_none()) {
-                run.usage += iteration.usage;
-            }
+        }
+        // Only a run that came to its own end has added up its iterations.
+        if run.usage == Usage::default() {
+            let counted = run.iterations.iter().filter(|it| it.mode != Mode::Review || it.outcome.is_none());
+            counted.for_each(|it| run.usage += it.usage);
         }
         Some(run)
     }
@@ -170,7 +175,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_review_is_counted_once_whether_or_not_its_attempt_has_ended() {
+    fn a_run_that_was_cut_short_costs_what_its_iterations_did_with_each_review_counted_once() {
         let usage = |dollars| json!({"cost": {"dollars": dollars, "basis": "reported"}});
         let start = |number, mode| json!({"type": "iteration_started", "iteration": number, "mode": mode, "title": "", "attempt": 1, "cli": ""});
         let end = |number, dollars| {
@@ -190,5 +195,10 @@ mod tests {
             assert_eq!(run.usage.cost.dollars, dollars);
             assert!(run.state == State::Killed);
         }
+
+        let mut failure = json!(Summary { exit_code: 1, ..Summary::default() });
+        failure["type"] = "run_ended".into();
+        let failed = Run::replay(events.into_iter().chain([failure]).map(record), false).unwrap();
+        assert_eq!(failed.usage.cost.dollars, 3.0);
     }
 }
