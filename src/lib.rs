@@ -36,6 +36,6 @@ pub mod prompt;
 pub mod text;
 pub mod tools;
 
-pub mod ui;
+mod ui;
 
 pub mod workspace;

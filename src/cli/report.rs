@@ -36,11 +36,17 @@ enum Format {
 pub async fn run(arguments: Arguments) -> Result<u8, Error> {
     let project = arguments.project.existing()?;
     let mut reader = Reader::new(&project, &state_of(&project)?, arguments.branch);
-    let report = reader.read(arguments.run.as_deref()).await.map_err(Error::from_driver)?;
+    let mut report = reader.read(arguments.run.as_deref()).await.map_err(Error::from_driver)?;
     if report.is_empty() {
         let message = format!("{} has no features and no runs; name the project with --project-dir", project.display());
         return Err(Error::new(exit::GENERAL, message));
     }
+    let with_sizes = match arguments.format {
+        Format::Markdown => markdown::most_shown(&report),
+        Format::Html | Format::Json => usize::MAX,
+        Format::Junit => 0,
+    };
+    reader.measure(&mut report, with_sizes).await?;
     let text = match arguments.format {
         Format::Markdown => ui::defuse(&markdown::write(&report)),
         Format::Html => html::report(&report)?,

@@ -17,7 +17,7 @@ use crate::ui::{self, print};
 pub async fn run(project: &Path, filter: &Filter, json: bool) -> Result<u8, Error> {
     let state = state_of(project)?;
     let (mut changes, mut resized) = (Changes::of_project(project, &state)?, signal(SignalKind::window_change())?);
-    let mut reader = Reader::new(project, &state, None);
+    let reader = Reader::new(project, &state, None);
     let (mut shown, mut first_seen) = (String::new(), None);
     loop {
         let started = Instant::now();

@@ -100,10 +100,8 @@ impl Console {
     }
 
     fn print(&self, text: &str, stderr: bool) {
-        let write = || {
-            let _ =
-                if stderr { io::stderr().write_all(text.as_bytes()) } else { io::stdout().write_all(text.as_bytes()) };
-        };
+        let out: &mut dyn Write = if stderr { &mut io::stderr() } else { &mut io::stdout() };
+        let mut write = || _ = out.write_all(text.as_bytes());
         match &self.live {
             Some(live) => live.above(write),
             None => write(),

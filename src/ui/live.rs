@@ -9,6 +9,10 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, P
 
 use super::render::{Entry, duration, progress};
 use crate::event::{Event, Record};
+use crate::text::headline;
+
+/// A line is cut again, to the width of the terminal.
+const WIDEST: usize = 500;
 
 pub(super) struct Live {
     foot: MultiProgress,
@@ -43,8 +47,8 @@ impl Live {
             }
             Event::IterationStarted { mode, feature, .. } => {
                 self.waiting.remove(&None);
-                let work = first_line(feature.as_deref().unwrap_or(mode.name()));
-                let line = self.clock(format!("{prefix}{work:.30}"), record.time, "starting");
+                let work = headline(feature.as_deref().unwrap_or(mode.name()), 30);
+                let line = self.clock(format!("{prefix}{work}"), record.time, "starting");
                 self.working.insert(record.job, (record.iteration, line));
             }
             Event::Waiting { until, reason } => {
@@ -60,7 +64,7 @@ impl Live {
             Event::Usage(_) | Event::ToolResult { .. } | Event::Progress { .. } => {}
             _ => {
                 if let Some(((_, line), entry)) = self.working.get(&record.job).zip(entry) {
-                    line.set_message(format!("[{}] {}", entry.tag, first_line(&entry.text)));
+                    line.set_message(format!("[{}] {}", entry.tag, headline(&entry.text, WIDEST)));
                 }
             }
         }
@@ -76,7 +80,8 @@ impl Live {
                 let _ = out.write_str(&duration(if counts_down { -past } else { past }));
             },
         );
-        let line = ProgressBar::no_length().with_style(style).with_prefix(label).with_message(first_line(message));
+        let line =
+            ProgressBar::no_length().with_style(style).with_prefix(label).with_message(headline(message, WIDEST));
         let line = self.foot.insert_from_back(usize::from(self.bar.is_some()), line);
         line.enable_steady_tick(Duration::from_secs(1));
         line
@@ -85,8 +90,4 @@ impl Live {
 
 fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the template is valid")
-}
-
-fn first_line(text: &str) -> String {
-    text.lines().next().unwrap_or_default().replace('\t', " ")
 }

@@ -1,7 +1,9 @@
 //! The one place where a run's events are masked and handed to its views.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::console::{self, Console};
 use super::render::{Detail, is_chatter, render};
@@ -45,12 +47,12 @@ impl Output {
 
     pub fn events(&self) -> Events {
         let views = self.0.clone();
-        Events::new(move |record| views.lock().unwrap_or_else(PoisonError::into_inner).take(record))
+        Events::new(move |record| views.lock().take(record))
     }
 
     /// Ends the log of a run that an error cut short, so that it is not taken for a killed one. Prints nothing.
     pub fn record_failure(&self, summary: Summary) {
-        let mut views = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut views = self.0.lock();
         let mut event = Event::RunEnded(summary);
         scrub(&mut event, &views.secrets);
         let _ = views.recorder.write(&Record { time: chrono::Utc::now(), iteration: None, job: None, event });
@@ -76,6 +78,12 @@ impl Views {
             return;
         }
         let flood = self.is_flood(&record);
+        // Cleaning a line costs more than reading it, so one that no view wants is only counted.
+        if let (true, Some(console)) = (flood, &mut self.console)
+            && self.transcripts.leaves_out(&record)
+        {
+            return console.skip();
+        }
         let uncleaned = (!self.clean).then(|| {
             let mut record = record.clone();
             mask(&mut record.event, &self.secrets);

@@ -5,10 +5,10 @@ use std::fmt::{self, Write};
 
 use chrono::Local;
 use indicatif::HumanCount;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::event::{Attention, CheckState, Event, Level, Outcome, Record, Stage, Summary, Usage};
-use crate::text::counted;
+use crate::text::{counted, head};
 
 /// The longest line of a shortened text, in bytes.
 const WIDTH: usize = 200;
@@ -107,7 +107,6 @@ pub fn render<'a>(record: &'a Record, detail: Detail) -> Vec<Entry<'a>> {
         Event::ToolResult { output, is_error: true, .. } => entry("TOOL ERROR", Tone::Warning, cut(output, 6)),
         Event::ToolResult { output, .. } => entry("TOOL RESULT", Tone::Quiet, cut(output, 4)),
         Event::Usage(used) => entry("TOKENS", Tone::Quiet, usage(used)),
-
         Event::Nudged { text } => entry("NUDGE", Tone::Warning, cut(text, 2)),
         Event::Check { command, stage, state, seconds, output } => {
             // Red is what a feature's check should be before the work.
@@ -196,17 +195,19 @@ fn when(stage: Stage) -> &'static str {
 
 fn tool_use(name: &str, input: &Value, detail: Detail) -> String {
     let main = MAIN_ARGUMENTS.iter().find_map(|key| input.get(key)?.as_str()).or(input.as_str());
-    let Some(fields) = input.as_object().filter(|fields| main.is_none() || fields.len() > 1) else {
-        let argument =
-            main.map_or_else(|| if input.is_null() { String::new() } else { input.to_string() }, str::to_owned);
-        return joined(
-            " ",
-            [name, &if detail == Detail::Short { shorten(&argument, 3) } else { argument.as_str().into() }],
-        );
+    let argument = || match main {
+        Some(main) => main.to_owned(),
+        None if input.is_null() => String::new(),
+        None => input.to_string(),
     };
-    if detail == Detail::Short {
-        return joined(" ", [name, &shorten(&main.map_or_else(|| input.to_string(), str::to_owned), 3)]);
+    match input.as_object() {
+        _ if detail == Detail::Short => joined(" ", [name, &shorten(&argument(), 3)]),
+        Some(fields) if main.is_none() || fields.len() > 1 => with_every_field(name, fields),
+        _ => joined(" ", [name, &argument()]),
     }
+}
+
+fn with_every_field(name: &str, fields: &Map<String, Value>) -> String {
     let mut text = name.to_owned();
     for (key, value) in fields {
         let _ = match value.as_str() {
@@ -256,12 +257,12 @@ fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     }
     let narrow = |line: &str| match line.len() {
         0..=WIDTH => line.to_owned(),
-        _ => format!("{}...", &line[..line.floor_char_boundary(WIDTH)]),
+        _ => format!("{}...", head(line, WIDTH)),
     };
     let hidden = if count > limit + 1 { count - limit } else { 0 };
-    let head = limit.div_ceil(2);
+    let top = limit.div_ceil(2);
     let gap = (hidden > 0).then(|| format!("... {hidden} more lines"));
-    let lines = text.lines().take(head).map(narrow).chain(gap).chain(text.lines().skip(head + hidden).map(narrow));
+    let lines = text.lines().take(top).map(narrow).chain(gap).chain(text.lines().skip(top + hidden).map(narrow));
     lines.collect::<Vec<_>>().join("\n").into()
 }
 

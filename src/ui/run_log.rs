@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use super::render::is_chatter;
 use crate::event::{Event, Record, Usage};
 use crate::files::{self, Error, failed};
+use crate::text::head;
 
 const RUNS_KEPT: usize = 200;
 const LONGEST_TEXT: usize = 2000;
@@ -98,7 +99,7 @@ impl Recorder {
         }
         let mut record = record.clone();
         if let Event::Notice { text, .. } | Event::IterationEnded { reason: text, .. } = &mut record.event {
-            text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+            text.truncate(head(text, LONGEST_TEXT).len());
         }
         let mut write = || {
             let mut line = serde_json::to_vec(&record)?;

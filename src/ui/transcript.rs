@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, Seek, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -20,6 +20,11 @@ const MOST_FLOOD_BYTES: usize = 100 << 20;
 
 pub fn transcript_path(iterations: &Path, number: u64) -> PathBuf {
     iterations.join(format!("{number:03}.log"))
+}
+
+/// Opens for reading too. The folder is within an agent's reach, so the name may be a link or a pipe.
+pub(super) fn open_transcript(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
+    options.read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)
 }
 
 /// The highest number that has a transcript.
@@ -84,6 +89,11 @@ impl Transcripts {
         Self { shelter: shelter.map(|dir| Shelter::new(dir, folder.clone())), folder, running: BTreeMap::new() }
     }
 
+    /// For a line of a flood: true if its transcript has had its fill of those, and has only counted it.
+    pub fn leaves_out(&mut self, record: &Record) -> bool {
+        record.iteration.and_then(|number| self.running.get_mut(&number)).is_some_and(Transcript::leaves_out)
+    }
+
     /// A line that is part of a `flood` may wait for the next record to be flushed.
     pub fn write(&mut self, record: &Record, flood: bool) -> Result<(), Error> {
         let Some(number) = record.iteration else { return Ok(()) };
@@ -108,11 +118,16 @@ impl Transcripts {
 }
 
 impl Transcript {
+    fn leaves_out(&mut self) -> bool {
+        let is_full = self.flooded > MOST_FLOOD_BYTES;
+        self.dropped += u64::from(is_full);
+        is_full
+    }
+
     fn write(&mut self, folder: &Path, number: u64, record: &Record, flood: bool) -> io::Result<()> {
         if let (true, Event::Output { text, .. }) = (flood, &record.event) {
             self.flooded = self.flooded.saturating_add("00:00:00 [ASSISTANT] \n".len() + text.len());
-            if self.flooded > MOST_FLOOD_BYTES {
-                self.dropped += 1;
+            if self.leaves_out() {
                 return Ok(());
             }
         }
@@ -154,9 +169,7 @@ struct Log {
 impl Log {
     fn open(folder: &Path, path: PathBuf) -> io::Result<Self> {
         prepare(folder)?;
-        // The folder is within an agent's reach, so the name may be a link or a pipe.
-        let file =
-            File::options().read(true).append(true).create(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&path)?;
+        let file = open_transcript(File::options().append(true).create(true), &path)?;
         Ok(Self { path, file: BufWriter::with_capacity(64 << 10, file) })
     }
 

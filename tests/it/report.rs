@@ -113,6 +113,8 @@ fn a_side_branch_is_read_until_it_is_merged_and_a_fresh_clone_has_the_evidence()
 
     world.sh("git merge -q nightly");
     assert_eq!((&world.report(&[])["branch"], &world.report(&[])["done"]), (&Value::Null, &json!(2)));
+    world.simple_feature("search", json!({}));
+    assert_eq!(needs(&world.report(&[])), ["blocked billing", "unproven theme"]);
 }
 
 #[test]
@@ -148,10 +150,11 @@ fn a_run_is_told_apart_as_running_killed_or_failed() {
     let run = Started::new(world.agent("signal started; await never", &[]));
     world.await_signal("started");
     assert_eq!(world.report(&[])["run"]["state"], "running");
+    assert_eq!(world.report(&[])["run"]["usage"]["cost"]["basis"], "unknown");
     run.send(Signal::SIGKILL);
     run.wait();
     wait_until("the run counts as killed", || world.report(&[])["run"]["state"] == "killed");
-    world.run(&["report"]).says("The run was killed");
+    world.run(&["report"]).says("The run was killed").says("cost unknown").never_says("$0.00");
 
     world.simple_feature("b", json!({"dependencies": ["b"]}));
     world.drive(BUILD, &[]).exits(1);
@@ -177,6 +180,18 @@ fn a_long_report_is_cut_from_its_least_important_end() {
     }
     let Ran { stdout, .. } = world.run(&["report"]).exits(0).says("`f899`").says("left out for length");
     assert!((50_000..=60_000).contains(&stdout.len()), "{}", stdout.len());
+}
+
+#[test]
+fn every_row_of_a_cut_report_has_its_size() {
+    let world = World::backlog(&[]);
+    for number in 0..30 {
+        let verify = format!("test -f f{number}.txt # |{}", "#".repeat(480));
+        world.simple_feature(&format!("f{number}"), json!({"verify": verify}));
+    }
+    world.drive(BUILD, &[]).exits(0);
+    let Ran { stdout, .. } = world.run(&["report"]).says("left out for length").says("| `f0`");
+    assert!(stdout.lines().filter(|line| line.starts_with("| `f")).all(|row| row.contains("+1 −0")), "{stdout}");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The one way between the engine and those who watch it. Every text that passes is masked.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use chrono::Utc;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::{broadcast, mpsc};
@@ -13,7 +14,7 @@ use super::{Offer, Status};
 use crate::config::secrets::Secrets;
 use crate::event::{Event, Events, Level, Record};
 use crate::llm::{Call, CallResult, History, Message};
-use crate::policy::Question;
+use crate::policy::{Question, Risk};
 use crate::text::plain;
 use crate::ui::scrub::{Holdback, scrub};
 
@@ -95,7 +96,7 @@ impl Link {
         tokio::spawn(async move {
             while let Some(mut question) = questions.recv().await {
                 question.detail = link.0.secrets.mask(&question.detail).into_owned();
-                let risk = format!("{:?}", question.risk).to_lowercase();
+                let risk = risk_name(question.risk);
                 link.publish(
                     json!({"type": "question", "tool": question.tool, "risk": risk, "detail": question.detail}),
                 );
@@ -115,12 +116,12 @@ impl Link {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        lock(&self.0.current).is_some()
+        self.0.current.lock().is_some()
     }
 
     /// False if another job is in hand.
     pub(super) fn start(&self, job: Job) -> bool {
-        let mut current = lock(&self.0.current);
+        let mut current = self.0.current.lock();
         let is_taken = current.is_none() && self.0.jobs.try_send(job).is_ok();
         current.get_or_insert_with(|| self.0.closing.child_token());
         is_taken
@@ -128,16 +129,16 @@ impl Link {
 
     /// False if there is no job to stop.
     pub(super) fn cancel(&self) -> bool {
-        lock(&self.0.current).as_ref().inspect(|interrupt| interrupt.cancel()).is_some()
+        self.0.current.lock().as_ref().inspect(|interrupt| interrupt.cancel()).is_some()
     }
 
     pub(super) fn interrupt(&self) -> CancellationToken {
-        lock(&self.0.current).clone().unwrap_or_default()
+        self.0.current.lock().clone().unwrap_or_default()
     }
 
     pub(super) fn finish(&self) {
-        lock(&self.0.current).take();
-        *lock(&self.0.holdback) = Holdback::default();
+        self.0.current.lock().take();
+        *self.0.holdback.lock() = Holdback::default();
         self.send(Update::Idle);
         self.publish(json!({"type": "idle"}));
     }
@@ -171,7 +172,7 @@ impl Link {
     }
 
     fn relay(&self, record: Record) {
-        for event in lock(&self.0.holdback).release(record.event, &self.0.secrets) {
+        for event in self.0.holdback.lock().release(record.event, &self.0.secrets) {
             let record = Record { event, ..record };
             self.publish(&record);
             self.send(Update::Event(record));
@@ -192,6 +193,11 @@ fn events_of(message: &Message) -> Vec<Event> {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn risk_name(risk: Risk) -> &'static str {
+    match risk {
+        Risk::Safe => "safe",
+        Risk::Medium => "medium",
+        Risk::High => "high",
+        Risk::Destructive => "destructive",
+    }
 }

@@ -70,13 +70,16 @@ async fn attend(mut socket: WebSocket, link: Link) {
 
 /// Returns the error, if there is one. A prompt is never read as a command.
 fn obey(text: &str, link: &Link) -> Option<String> {
-    let (is_done, code, otherwise) = match serde_json::from_str(text) {
-        Ok(Request::Prompt { text }) if text.trim().is_empty() => return refusal("invalid", "the prompt is empty"),
-        Ok(Request::Prompt { text }) => (link.start(Job::Prompt(text)), "busy", "wait for `idle`, or cancel"),
-        Ok(Request::Cancel) => (link.cancel(), "idle", "there is no turn to cancel"),
-        Err(error) => return refusal("invalid", &error.to_string()),
-    };
-    refusal(code, otherwise).filter(|_| !is_done)
+    match serde_json::from_str(text) {
+        Ok(Request::Prompt { text }) if text.trim().is_empty() => refusal("invalid", "the prompt is empty"),
+        Ok(Request::Prompt { text }) => match link.start(Job::Prompt(text)) {
+            true => None,
+            false => refusal("busy", "wait for `idle`, or cancel"),
+        },
+        Ok(Request::Cancel) if link.cancel() => None,
+        Ok(Request::Cancel) => refusal("idle", "there is no turn to cancel"),
+        Err(error) => refusal("invalid", &error.to_string()),
+    }
 }
 
 fn refusal(code: &str, message: &str) -> Option<String> {

@@ -18,6 +18,7 @@ use crate::llm::catalog::{self, Catalog};
 use crate::llm::{Image, Prompt};
 use crate::tools::skills::Skills;
 use crate::ui::render;
+use crate::ui::words::price;
 
 const MOST_IMAGES: usize = 20;
 
@@ -146,8 +147,8 @@ impl Session<'_> {
         }
         problem.into_iter().for_each(|problem| self.events.warn(format!("This is aidd's own list, because {problem}")));
         let offer = |model: &catalog::Offer| {
-            let prices = model.input.zip(model.output);
-            let prices = prices.map(|(input, output)| format!("${input:.2} in, ${output:.2} out per million"));
+            let prices = model.input.map(price).zip(model.output.map(price));
+            let prices = prices.map(|(input, output)| format!("{input} in, {output} out per million"));
             let about = Vec::from_iter(model.tiers.iter().copied().chain(prices.as_deref())).join(" · ");
             Offer { id: self.link.label(&model.id), about }
         };

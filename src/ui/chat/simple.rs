@@ -215,8 +215,8 @@ fn input() -> mpsc::Receiver<io::Result<String>> {
 
 /// One line, or several of which all but the last end in a backslash.
 fn message() -> io::Result<Option<String>> {
-    let (mut stdin, mut bytes, name) =
-        (io::stdin().lock().take(files::MAX_FILE_BYTES), Vec::new(), Path::new("a message"));
+    let mut stdin = io::stdin().lock().take(files::MAX_FILE_BYTES);
+    let (mut bytes, name) = (Vec::new(), Path::new("a message"));
     while stdin.read_until(b'\n', &mut bytes)? > 0 {
         let Some(start) = bytes.strip_suffix(b"\\\n").or(bytes.strip_suffix(b"\\\r\n")) else { break };
         bytes.truncate(start.len());

@@ -22,8 +22,12 @@ pub enum Theme {
 }
 
 impl Theme {
-    pub(super) fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Neon => "neon",
+            Self::Ocean => "ocean",
+            Self::Mono => "mono",
+        }
     }
 
     pub(super) fn paint(self, colour: Color) -> Color {

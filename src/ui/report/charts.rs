@@ -10,7 +10,7 @@ use super::run::{Run, State};
 use crate::event::Mode;
 use crate::text::{counted, cut};
 use crate::ui::render::duration;
-use crate::ui::words::money;
+use crate::ui::words::{self, money};
 
 const BARS: usize = 7;
 /// The steps across a burn-up chart. Changes closer together are drawn as one.
@@ -149,7 +149,7 @@ pub fn timeline(report: &Report) -> Option<Chart> {
         let lane = jobs.binary_search(&it.job).unwrap_or_default() * LANE;
         let (y, height) = if it.mode == Mode::Review { (lane + 21, 5) } else { (lane, 20) };
         let unended = if run.state == State::Running { "running" } else { "unfinished" };
-        let outcome = it.outcome.map_or(unended.to_owned(), |outcome| format!("{outcome:?}").to_lowercase());
+        let outcome = it.outcome.map_or(unended, words::outcome);
         let (x, width) = (axis.share(it.started) * 100.0, (it.seconds / axis.seconds * 100.0).clamp(0.03, 100.0));
         let job = it.job.map(|job| format!(", job {job}")).unwrap_or_default();
         shapes += &format!(

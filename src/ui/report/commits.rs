@@ -20,8 +20,11 @@ const CLOCK_SLACK: i64 = 86_400;
 #[derive(Clone, Serialize)]
 pub struct Commit {
     pub id: String,
-    /// `None` at the edge of a shallow clone.
+    /// `None` until it is measured, which it cannot be without a parent.
     pub size: Option<Size>,
+    /// False at the edge of a shallow clone.
+    #[serde(skip)]
+    has_parent: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -31,48 +34,48 @@ pub struct Size {
     pub removed: u64,
 }
 
-#[derive(Default)]
-pub struct Commits {
-    /// By commit.
-    sizes: HashMap<String, Size>,
+/// Gives each entry its commit, without a size. Returns the commits that only `branch` has.
+pub async fn attach(
+    git: &Git,
+    branch: Option<&(String, git::Commit)>,
+    entries: &mut [Entry],
+) -> Result<HashSet<String>, Error> {
+    let Some(oldest) = entries.iter().filter_map(Entry::evidence).map(|it| it.time.timestamp()).min() else {
+        return Ok(HashSet::new());
+    };
+    let tip = branch.map_or("HEAD", |(_, tip)| tip.id.as_str());
+    let since = format!("--max-age={}", (oldest - CLOCK_SLACK).max(0));
+    let format = "--format=%H%x09%P%x09%(trailers:key=Aidd-Feature,valueonly,separator=%x2C)";
+    let log = git.ask(&["log", "--no-show-signature", &since, format, tip, "--"]).await?.unwrap_or_default();
+    let (mut newest, mut by_parent) = (HashMap::new(), HashMap::new());
+    for line in log.lines().rev() {
+        if let [id, parent, feature] = line.split('\t').collect::<Vec<_>>()[..] {
+            newest.insert(feature, (id, parent));
+            by_parent.insert((feature, parent), (id, parent));
+        }
+    }
+    for entry in entries {
+        let Some(evidence) = entry.evidence() else { continue };
+        // After a rebase the parent is another, and the trailer alone must do.
+        let found = by_parent.get(&(&*entry.id, &*evidence.parent)).or_else(|| newest.get(&*entry.id));
+        entry.commit = found.map(|&(id, parent)| Commit { id: id.into(), size: None, has_parent: !parent.is_empty() });
+    }
+    let unmerged = if branch.is_some() { git.ask(&["rev-list", tip, "^HEAD", "--"]).await? } else { None };
+    Ok(unmerged.unwrap_or_default().lines().map(str::to_owned).collect())
 }
 
-impl Commits {
-    /// Gives each entry its commit. Returns the commits that only `branch` has.
-    pub async fn attach(
-        &mut self,
-        project: &Path,
-        branch: Option<&(String, git::Commit)>,
-        entries: &mut [Entry],
-    ) -> Result<HashSet<String>, Error> {
-        let Some(oldest) = entries.iter().filter_map(Entry::evidence).map(|it| it.time.timestamp()).min() else {
-            return Ok(HashSet::new());
-        };
-        let (git, tip) = (Git::new(project), branch.map_or("HEAD", |(_, tip)| tip.id.as_str()));
-        let since = format!("--max-age={}", (oldest - CLOCK_SLACK).max(0));
-        let format = "--format=%H%x09%P%x09%(trailers:key=Aidd-Feature,valueonly,separator=%x2C)";
-        let log = git.ask(&["log", "--no-show-signature", &since, format, tip, "--"]).await?.unwrap_or_default();
-        let (mut newest, mut by_parent) = (HashMap::new(), HashMap::new());
-        for line in log.lines().rev() {
-            if let [id, parent, feature] = line.split('\t').collect::<Vec<_>>()[..] {
-                newest.insert(feature, (id, parent));
-                by_parent.insert((feature, parent), (id, parent));
-            }
-        }
-        // After a rebase the parent is another, and the trailer alone must do.
-        let find = |entry: &Entry| {
-            by_parent.get(&(&*entry.id, &*entry.evidence()?.parent)).or_else(|| newest.get(&*entry.id)).copied()
-        };
-        let found: Vec<_> = entries.iter().map(find).collect();
-        let unmeasured =
-            found.iter().flatten().filter(|(id, parent)| !parent.is_empty() && !self.sizes.contains_key(*id));
-        let measured = measure(&git, unmeasured.map(|(id, _)| *id).collect()).await?;
-        self.sizes.extend(measured);
-        for (entry, found) in entries.iter_mut().zip(found) {
-            entry.commit = found.map(|(id, _)| Commit { id: id.to_owned(), size: self.sizes.get(id).copied() });
-        }
-        let unmerged = if branch.is_some() { git.ask(&["rev-list", tip, "^HEAD", "--"]).await? } else { None };
-        Ok(unmerged.unwrap_or_default().lines().map(str::to_owned).collect())
+/// The sizes that have been measured, by commit.
+#[derive(Default)]
+pub struct Sizes(HashMap<String, Size>);
+
+impl Sizes {
+    pub async fn attach(&mut self, git: &Git, mut commits: Vec<&mut Commit>) -> Result<(), git::Error> {
+        commits.retain(|commit| commit.has_parent);
+        let unmeasured = commits.iter().map(|commit| &*commit.id).filter(|id| !self.0.contains_key(*id));
+        let measured = measure(git, unmeasured.collect()).await?;
+        self.0.extend(measured);
+        commits.into_iter().for_each(|commit| commit.size = self.0.get(&commit.id).copied());
+        Ok(())
     }
 }
 
@@ -110,8 +113,8 @@ pub async fn diff(project: &Path, name: &str) -> Result<String, Error> {
     let is_long = size.added + size.removed > LONGEST_PATCH_LINES;
     let show = ["-c", "core.bigFileThreshold=1m", "diff-tree", "--no-commit-id", "-r", "-M", "--stat=100"];
     let paths = if size.files > 0 { &CODE[..] } else { &CODE[..2] };
-    let output =
-        git.run(&[&show[..], &[if is_long { "--stat-count=200" } else { "-p" }, id.as_str()], paths].concat()).await?;
+    let detail = if is_long { "--stat-count=200" } else { "-p" };
+    let output = git.run(&[&show[..], &[detail, id.as_str()], paths].concat()).await?;
     let mut text = plain(&String::from_utf8_lossy(&output[..output.len().min(LONGEST_PATCH_BYTES)])).into_owned();
     if is_long || output.len() > LONGEST_PATCH_BYTES {
         text += &format!("\nToo long to show whole; see `git show {}`.\n", id.short());

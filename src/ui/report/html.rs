@@ -84,7 +84,7 @@ pub fn junit(report: &Report) -> Result<String, Error> {
 pub struct Window {
     /// Only features that have this in their id, title or status.
     find: String,
-    features: usize,
+    pub features: usize,
     iterations: usize,
 }
 
@@ -104,21 +104,34 @@ struct Dashboard {
 }
 
 /// The sections of the dashboard, whose size does not grow with the backlog.
-pub fn dashboard(mut report: Report, window: &Window) -> Result<String, Error> {
-    let (charts, find) = (run_charts(&report), window.find.trim().to_lowercase());
-    let matches = |text: &str| text.to_lowercase().contains(&find);
-    report.features.retain(|it| matches(&it.id) || matches(&it.title) || matches(words::status(it.status)));
-    report.features.sort_by_key(|entry| entry.group != Group::Open);
-    let page = Dashboard {
-        live: true,
-        working: report.run.iter().flat_map(|run| run.working()).cloned().collect(),
-        features: report.features.len(),
-        iterations: report.run.as_ref().map_or(0, |run| run.iterations.len()),
-    };
-    report.features.truncate(window.features);
-    report.needs.iter_mut().for_each(|needs| needs.items.truncate(NEEDS_SHOWN));
-    if let Some(run) = &mut report.run {
-        run.iterations.drain(..page.iterations.saturating_sub(window.iterations));
+pub struct View {
+    /// Cut to the window.
+    pub report: Report,
+    charts: Vec<Chart>,
+    page: Dashboard,
+}
+
+impl View {
+    pub fn of(mut report: Report, window: &Window) -> Self {
+        let (charts, find) = (run_charts(&report), window.find.trim().to_lowercase());
+        let matches = |text: &str| text.to_lowercase().contains(&find);
+        report.features.retain(|it| matches(&it.id) || matches(&it.title) || matches(words::status(it.status)));
+        report.features.sort_by_key(|entry| entry.group != Group::Open);
+        let page = Dashboard {
+            live: true,
+            working: report.run.iter().flat_map(|run| run.working()).cloned().collect(),
+            features: report.features.len(),
+            iterations: report.run.as_ref().map_or(0, |run| run.iterations.len()),
+        };
+        report.features.truncate(window.features);
+        report.needs.iter_mut().for_each(|needs| needs.items.truncate(NEEDS_SHOWN));
+        if let Some(run) = &mut report.run {
+            run.iterations.drain(..page.iterations.saturating_sub(window.iterations));
+        }
+        Self { report, charts, page }
     }
-    render("dashboard.html", &report, charts, page)
+
+    pub fn render(self) -> Result<String, Error> {
+        render("dashboard.html", &self.report, self.charts, self.page)
+    }
 }

@@ -39,6 +39,16 @@ pub fn write(report: &Report) -> String {
     page.text
 }
 
+/// How many of the report's features, from the first on, can have a row in a table before the page is full.
+pub fn most_shown(report: &Report) -> usize {
+    let mut length = 0;
+    let fits = |entry: &&Entry| {
+        length += if entry.group == Group::Open { 0 } else { built(entry).len() };
+        length <= LIMIT - RESERVE
+    };
+    report.features.iter().take_while(fits).count()
+}
+
 struct Page {
     text: String,
     is_full: bool,

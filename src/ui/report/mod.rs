@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use changes::Changes;
 pub use commits::diff;
 
-use self::commits::Commits;
+use self::commits::Sizes;
 use self::features::{Entry, Group};
 use self::needs::Needs;
 use self::run::Run;
@@ -26,6 +26,7 @@ use super::run_log::RunLogs;
 use crate::backlog::Status;
 use crate::driver::{Error, Stored};
 use crate::event::Usage;
+use crate::git::Git;
 use crate::ui::words;
 
 #[derive(Serialize)]
@@ -77,21 +78,27 @@ pub struct Reader {
     project: PathBuf,
     state: PathBuf,
     branch: Option<String>,
-    commits: Commits,
+    sizes: Sizes,
 }
 
 impl Reader {
     /// `branch` holds the backlog, in place of the checkout or of the branch that the last run used.
     pub fn new(project: &Path, state: &Path, branch: Option<String>) -> Self {
-        Self { project: project.to_owned(), state: state.to_owned(), branch, commits: Commits::default() }
+        Self { project: project.to_owned(), state: state.to_owned(), branch, sizes: Sizes::default() }
     }
 
-    /// The report on the run `id`, or on the last one.
-    pub async fn read(&mut self, id: Option<&str>) -> Result<Report, Error> {
+    /// Adds the sizes of the `first` features' commits. That is most of a report's time, so ask only for those shown.
+    pub async fn measure(&mut self, report: &mut Report, first: usize) -> Result<(), Error> {
+        let commits = report.features.iter_mut().take(first).filter_map(|entry| entry.commit.as_mut());
+        Ok(self.sizes.attach(&Git::new(&self.project), commits.collect()).await?)
+    }
+
+    /// The report on the run `id`, or on the last one, without the sizes of commits.
+    pub async fn read(&self, id: Option<&str>) -> Result<Report, Error> {
         self.read_with_backlog(id).await.map(|(report, _)| report)
     }
 
-    pub async fn read_with_backlog(&mut self, id: Option<&str>) -> Result<(Report, Stored), Error> {
+    pub async fn read_with_backlog(&self, id: Option<&str>) -> Result<(Report, Stored), Error> {
         // The log is read first, so that the backlog is never the older of the two.
         let logs = RunLogs::of(&self.state);
         let mut runs = logs.ids();
@@ -111,7 +118,7 @@ impl Reader {
         if let Some(run) = &run {
             features::mark_started(&mut features, run);
         }
-        let unmerged = self.commits.attach(&self.project, stored.branch.as_ref(), &mut features).await?;
+        let unmerged = commits::attach(&Git::new(&self.project), stored.branch.as_ref(), &mut features).await?;
         let chosen = id.or(run.as_ref().map(|run| &*run.id));
         features::arrange(&mut features, |entry, evidence| {
             let is_unmerged = id.is_none() && entry.commit.as_ref().is_some_and(|it| unmerged.contains(&it.id));

@@ -80,12 +80,9 @@ pub fn gather(features: &[Entry], backlog: &Backlog, run: Option<&Run>, branch: 
         for subject in summary.unproven.iter().filter(|subject| backlog.get(subject).is_none()) {
             all.note(Kind::Unproven, subject, "");
         }
-        for Attention { subject, reason } in &summary.attention {
-            let is_said = all.said.get(subject).is_some_and(|said| said.iter().any(|text| reason.contains(text)));
-            let is_advice =
-                ["--approve", "git merge"].iter().any(|command| reason.contains(&format!("{command} {subject}")));
-            if !is_said && !is_advice && Some(&**subject) != branch {
-                all.note(Kind::Other, subject, reason);
+        for note in &summary.attention {
+            if !all.has_said(note) && !is_of_the_moment(note) && Some(&*note.subject) != branch {
+                all.note(Kind::Other, &note.subject, &note.reason);
             }
         }
     }
@@ -96,7 +93,17 @@ pub fn gather(features: &[Entry], backlog: &Backlog, run: Option<&Run>, branch: 
     all.needs.into_iter().map(group).collect()
 }
 
+/// Whether the note asks for an approval or a merge. The report looks for itself whether those are still due.
+/// A run's log holds only the wording of a note.
+fn is_of_the_moment(Attention { subject, reason }: &Attention) -> bool {
+    ["--approve", "git merge"].iter().any(|command| reason.contains(&format!("{command} {subject}")))
+}
+
 impl Gathered {
+    fn has_said(&self, Attention { subject, reason }: &Attention) -> bool {
+        self.said.get(subject).is_some_and(|said| said.iter().any(|text| reason.contains(text)))
+    }
+
     fn note(&mut self, kind: Kind, subject: &str, reason: &str) {
         let need = Need { subject: line(subject), reason: clean(reason), ..Need::default() };
         self.needs.entry(kind).or_default().push(need);
@@ -115,10 +122,8 @@ impl Gathered {
         match entry.status {
             Status::Blocked => add(Kind::Blocked, tally.reason.as_deref().unwrap_or("No reason is recorded.")),
             Status::WaitingApproval => {
-                add(
-                    Kind::Proposed,
-                    &tally.proposed_by.as_ref().map(|by| format!("Proposed by {by}.")).unwrap_or_default(),
-                );
+                let origin = tally.proposed_by.as_ref().map(|by| format!("Proposed by {by}."));
+                add(Kind::Proposed, &origin.unwrap_or_default());
             }
             Status::Completed if entry.group == Group::New => add(Kind::Unproven, ""),
             _ => {}

@@ -5,7 +5,7 @@ use chrono::Local;
 use super::Report;
 use crate::text::counted;
 use crate::ui::render::duration;
-use crate::ui::words::line;
+use crate::ui::words::{self, line};
 
 const RECENT: usize = 3;
 
@@ -20,8 +20,8 @@ pub fn head(report: &Report) -> String {
     let ended: Vec<_> = run.iterations.iter().filter(|it| it.outcome.is_some()).collect();
     for it in ended[ended.len().saturating_sub(RECENT)..].iter().copied().chain(run.working()) {
         let (state, time) = match it.outcome {
-            Some(outcome) => (format!("{outcome:?}").to_lowercase(), duration(it.seconds)),
-            None => (it.mode.name().to_owned(), format!("attempt {}, since {}", it.attempt, clock(it.started))),
+            Some(outcome) => (words::outcome(outcome), duration(it.seconds)),
+            None => (it.mode.name(), format!("attempt {}, since {}", it.attempt, clock(it.started))),
         };
         let feature = it.feature.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
         lines.push(format!("  {:03} {state:<11} {feature}{} ({time})", it.number, it.title));

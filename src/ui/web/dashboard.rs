@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -15,17 +14,17 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::stream::{self, Stream, StreamExt};
-use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
-use super::Page;
+use super::{Page, apart};
+use crate::driver;
 use crate::driver::control::Message;
 use crate::layout::ITERATIONS;
 use crate::text::plain;
 use crate::ui::report::html::{self, Window};
 use crate::ui::report::{self, Changes, Reader};
-use crate::{driver, ui};
+use crate::ui::transcript::{open_transcript, transcript_path};
 
 /// The most of a transcript in one answer. A reader that is further behind skips ahead.
 const LONGEST_EXCERPT: u64 = 256 << 10;
@@ -93,19 +92,31 @@ struct Choice {
     run: String,
 }
 
-impl Dashboard {
-    async fn report(&self, Choice { run }: &Choice) -> Result<report::Report, driver::Error> {
-        self.reader.lock().await.read(Some(run.as_str()).filter(|run| !run.is_empty())).await
+impl Choice {
+    fn run(&self) -> Option<&str> {
+        Some(self.run.as_str()).filter(|run| !run.is_empty())
     }
 }
 
 async fn view(State(dashboard): Shared, Query(choice): Query<Choice>, Query(window): Query<Window>) -> Response {
-    apart(async move || Ok(Html(html::dashboard(dashboard.report(&choice).await?, &window)?))).await
+    answer(async move || {
+        let mut reader = dashboard.reader.lock().await;
+        let mut view = html::View::of(reader.read(choice.run()).await?, &window);
+        reader.measure(&mut view.report, window.features).await?;
+        Ok(Html(view.render()?))
+    })
+    .await
 }
 
 async fn whole_report(State(dashboard): Shared, Query(choice): Query<Choice>) -> Response {
     let policy = [(CONTENT_SECURITY_POLICY, format!("{}; frame-ancestors 'none'", html::POLICY))];
-    apart(async move || Ok((policy, Html(html::report(&dashboard.report(&choice).await?)?)))).await
+    answer(async move || {
+        let mut reader = dashboard.reader.lock().await;
+        let mut report = reader.read(choice.run()).await?;
+        reader.measure(&mut report, usize::MAX).await?;
+        Ok((policy, Html(html::report(&report)?)))
+    })
+    .await
 }
 
 #[derive(Deserialize)]
@@ -114,11 +125,11 @@ struct Revision {
 }
 
 async fn diff(State(dashboard): Shared, Query(Revision { of }): Query<Revision>) -> Response {
-    apart(async move || Ok(report::diff(&dashboard.project, &of).await?)).await
+    answer(async move || Ok(report::diff(&dashboard.project, &of).await?)).await
 }
 
 async fn control(State(dashboard): Shared, Json(message): Json<Message>) -> Response {
-    apart(async move || Ok(driver::deliver(&dashboard.project, &dashboard.state, &message).await?)).await
+    answer(async move || Ok(driver::deliver(&dashboard.project, &dashboard.state, &message).await?)).await
 }
 
 #[derive(Deserialize)]
@@ -137,15 +148,14 @@ struct Excerpt {
 }
 
 async fn transcript(State(dashboard): Shared, Query(Place { iteration, from }): Query<Place>) -> Response {
-    match excerpt(&ui::transcript_path(&dashboard.iterations, iteration), from) {
+    match excerpt(&transcript_path(&dashboard.iterations, iteration), from) {
         Ok(excerpt) => Json(excerpt).into_response(),
         Err(error) => (StatusCode::NOT_FOUND, format!("cannot read transcript {iteration}: {error}")).into_response(),
     }
 }
 
 fn excerpt(path: &Path, from: u64) -> io::Result<Excerpt> {
-    // The folder is within an agent's reach, so the name may be a link or a pipe.
-    let mut file = File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)?;
+    let mut file = open_transcript(&mut File::options(), path)?;
     let start = file.seek(SeekFrom::Start(from.max(file.metadata()?.len().saturating_sub(LONGEST_EXCERPT))))?;
     let mut bytes = Vec::new();
     file.take(LONGEST_EXCERPT).read_to_end(&mut bytes)?;
@@ -162,18 +172,18 @@ enum Failure {
     Template(#[from] minijinja::Error),
 }
 
-/// Answers from another thread, where reading thousands of files holds up no other request.
-async fn apart<T: IntoResponse>(work: impl AsyncFnOnce() -> Result<T, Failure> + Send + 'static) -> Response {
-    let answer = tokio::task::spawn_blocking(|| {
-        let answer = tokio::runtime::Handle::current().block_on(work()).map_err(|failure| {
-            let status = match failure {
-                Failure::Project(driver::Error::Usage(_)) => StatusCode::BAD_REQUEST,
-                Failure::Project(driver::Error::Refused(_)) => StatusCode::CONFLICT,
-                _ => StatusCode::INTERNAL_SERVER_ERROR,
-            };
-            (status, failure.to_string())
-        });
-        answer.into_response()
-    });
-    answer.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::Project(driver::Error::Usage(_)) => StatusCode::BAD_REQUEST,
+            Self::Project(driver::Error::Refused(_)) => StatusCode::CONFLICT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, self.to_string()).into_response()
+    }
+}
+
+async fn answer<T: IntoResponse>(work: impl AsyncFnOnce() -> Result<T, Failure> + Send + 'static) -> Response {
+    let answered = apart(async || work().await.into_response()).await;
+    answered.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
 }

@@ -11,9 +11,10 @@ use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
+
+use crate::config::secrets;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -32,7 +33,7 @@ pub enum Error {
     #[error("cannot listen on {address}: {source}; choose another port")]
     Bind { address: SocketAddr, source: io::Error },
     #[error("cannot make a token: {0}")]
-    Random(String),
+    Random(#[from] getrandom::Error),
 }
 
 /// A bound port, on which nothing is served without the token.
@@ -56,14 +57,12 @@ impl Listener {
         if is_remote && !allow_remote {
             return Err(Error::Remote(address.ip()));
         }
-        let mut random = [0; 24];
-        getrandom::fill(&mut random).map_err(|error| Error::Random(error.to_string()))?;
         let machine = nix::sys::utsname::uname().ok().filter(|_| is_remote);
         let mut names = Vec::from_iter(machine.map(|machine| machine.nodename().to_string_lossy().into_owned()));
         names.push("localhost".to_owned());
         let failed = |source| Error::Bind { address, source };
         let socket = TcpListener::bind(address).await.map_err(failed)?;
-        let guard = Guard { token: BASE64_URL_SAFE_NO_PAD.encode(random), is_remote, names };
+        let guard = Guard { token: secrets::token()?, is_remote, names };
         Ok(Self { address: socket.local_addr().map_err(failed)?, socket, guard })
     }
 

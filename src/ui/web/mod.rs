@@ -48,3 +48,8 @@ pub fn site(pages: Vec<Page>, token: &str) -> Router {
             .route(&format!("/{name}.js"), file("javascript", [include_str!("base.js"), script].concat()))
     })
 }
+
+/// Does `work` on a thread of its own, where its future need not be `Send` and its reading holds up no other request.
+fn apart<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
+    tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(work()))
+}

@@ -42,7 +42,7 @@ fn a_reply_is_rendered_and_stays_in_the_scrollback() {
     world.commit();
     let model = Model::replies([Reply::text(reply).thinking("Pondering.").usage(1200, 34)]);
     let mut terminal = open(&world, &model, &["--model", "m"]);
-    terminal.press("\x1b[200~one\rtwo\x1b[201~\nthree\r").shows("fn main() {}").shows("1.2k tokens");
+    terminal.press("\x1b[200~one\rtwo\x1b[201~\nthree\r").shows("fn main() {}").shows("1.2K tokens");
     terminal.shows("openai · m · ").shows("project · main").press("\x1b[A").shows("three\n openai");
     assert_eq!(model.requests()[0].prompt(), "one\ntwo\nthree");
     terminal.press(CTRL_C).press("/exit\r").exits(0).shows("aidd chat --resume");

@@ -4,7 +4,7 @@ mod markup;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -15,12 +15,13 @@ use axum::{Json, Router};
 use clap::ValueEnum;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Page;
+use super::{Page, apart};
 use crate::config::secrets::Secrets;
 use crate::engine::{self, Engine};
 use crate::event::{Event, Events, Usage};
@@ -66,11 +67,6 @@ pub fn page(host: impl Host + 'static) -> Page {
     Page { label: "Chat", path: "/chat", body, style, script, routes }
 }
 
-/// The engine's futures cannot move between threads, as a handler's must, so each gets a thread of its own.
-fn apart<T: Send + 'static>(work: impl AsyncFnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
-    tokio::task::spawn_blocking(|| tokio::runtime::Handle::current().block_on(work()))
-}
-
 fn unable(error: impl ToString) -> Refusal {
     (StatusCode::UNPROCESSABLE_ENTITY, Secrets::from_env().mask(&error.to_string()).into_owned())
 }
@@ -86,7 +82,7 @@ struct Stop {
 }
 
 async fn stop(State(chat): State<Arc<Chat>>, Json(Stop { conversation }): Json<Stop>) {
-    chat.writing().get(&conversation).inspect(|stop| stop.cancel());
+    chat.writing.lock().get(&conversation).inspect(|stop| stop.cancel());
 }
 
 /// The reply as lines of JSON. It stops when nobody reads them any more.
@@ -116,12 +112,8 @@ async fn reply(State(chat): State<Arc<Chat>>, Json(ask): Json<Ask>) -> Result<Re
 }
 
 impl Chat {
-    fn writing(&self) -> MutexGuard<'_, HashMap<String, CancellationToken>> {
-        self.writing.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn begin(&self, ask: &Ask, view: &Arc<View>, stop: &CancellationToken) -> Result<Engine, Refusal> {
-        let (mut writing, view) = (self.writing(), view.clone());
+        let (mut writing, view) = (self.writing.lock(), view.clone());
         if writing.len() >= MOST_AT_ONCE || ask.conversation.as_ref().is_some_and(|id| writing.contains_key(id)) {
             return Err((StatusCode::CONFLICT, "another reply is still being written; wait for it, or stop it".into()));
         }
@@ -137,7 +129,7 @@ impl Chat {
         let (Usage { tokens, cost }, model) = (engine.usage(), engine.model().id().to_owned());
         // The page may send its next message as soon as it has the last line.
         drop(engine);
-        self.writing().remove(&id);
+        self.writing.lock().remove(&id);
         let stopped = matches!(error, Some(engine::Error::Interrupted));
         let error = error.filter(|_| !stopped).map(|error| view.secrets.mask(&error.to_string()).into_owned());
         view.send(json!({
@@ -154,8 +146,7 @@ struct View {
 
 impl View {
     fn take(&self, event: Event) {
-        let mut holdback = self.holdback.lock().unwrap_or_else(PoisonError::into_inner);
-        holdback.release(event, &self.secrets).into_iter().for_each(|event| self.show(event));
+        self.holdback.lock().release(event, &self.secrets).into_iter().for_each(|event| self.show(event));
     }
 
     fn show(&self, event: Event) {
