@@ -3,16 +3,25 @@
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde::ser::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+/// Only the text is kept, since parsed fields take several times its size and a backlog has thousands.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Document {
     text: String,
-    fields: Map<String, Value>,
+}
+
+pub(super) type Object = Map<String, Value>;
+
+const VALID: &str = "the text was parsed before, and edits keep it valid";
+
+/// Keys match in any letter case, the exact one first.
+pub(super) fn field<'a>(object: &'a Object, key: &str) -> Option<&'a Value> {
+    object.get(key).or_else(|| Some(object.iter().find(|(name, _)| name.eq_ignore_ascii_case(key))?.1))
 }
 
 /// Where one key and its value are in the text.
@@ -23,38 +32,33 @@ struct Member {
 }
 
 impl Document {
-    pub fn parse(text: String) -> serde_json::Result<Self> {
-        Ok(Self { fields: serde_json::from_str(&text)?, text })
+    pub fn parse(text: String) -> serde_json::Result<(Self, Object)> {
+        let fields = serde_json::from_str(&text)?;
+        Ok((Self { text }, fields))
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    pub fn fields(&self) -> &Map<String, Value> {
-        &self.fields
+    pub fn fields(&self) -> Object {
+        serde_json::from_str(&self.text).expect(VALID)
     }
 
-    /// Keys match in any letter case, the exact one first.
-    fn entry(&self, key: &str) -> Option<(&String, &Value)> {
-        self.fields.get_key_value(key).or_else(|| self.fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)))
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Value> {
-        self.entry(key).map(|(_, value)| value)
+    /// Parses one field, and no other. `None` if it is missing, or is no `T`.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(&self.text[find(&self.members(), key)?.value.clone()]).ok()
     }
 
     pub fn set(&mut self, key: &str, value: Value) {
-        let key = match self.entry(key) {
-            Some((_, old)) if *old == value => return,
-            Some((name, _)) => name.clone(),
-            None => key.to_owned(),
-        };
+        if self.get(key).as_ref() == Some(&value) {
+            return;
+        }
         let members = self.members();
         let inside = self.inside();
         let lead = members.first().map_or("\n  ", |first| &self.text[inside.start..first.key.start]);
-        let (name, rendered) = (Value::from(key.as_str()), render(&value, lead));
-        let (range, text) = match (members.iter().rfind(|member| member.name == key), members.last()) {
+        let (name, rendered) = (Value::from(key), render(&value, lead));
+        let (range, text) = match (find(&members, key), members.last()) {
             (Some(member), _) => (member.value.clone(), rendered),
             (None, Some(last)) => {
                 let colon = &self.text[last.key.end..last.value.start];
@@ -64,12 +68,10 @@ impl Document {
             (None, None) => (inside, format!("{lead}{name}: {rendered}\n")),
         };
         self.text.replace_range(range, &text);
-        self.fields.insert(key, value);
     }
 
     pub fn remove(&mut self, key: &str) {
-        while let Some((name, _)) = self.entry(key) {
-            let name = name.clone();
+        while let Some(name) = find(&self.members(), key).map(|member| member.name.clone()) {
             let members = self.members();
             // From the back, so that the ranges still to be used do not move. A key may occur twice.
             let mut followed = false;
@@ -85,7 +87,6 @@ impl Document {
                 };
                 self.text.replace_range(range, "");
             }
-            self.fields.shift_remove(&name);
         }
     }
 
@@ -96,8 +97,14 @@ impl Document {
 
     fn members(&self) -> Vec<Member> {
         let members = serde_json::Deserializer::from_str(&self.text).deserialize_map(Members(&self.text));
-        members.expect("the text was parsed before, and edits keep it valid")
+        members.expect(VALID)
     }
+}
+
+/// The member that [`field`] would give. Of a key that occurs twice, the last counts.
+fn find<'a>(members: &'a [Member], key: &str) -> Option<&'a Member> {
+    let last = |name: &str| members.iter().rfind(|member| member.name == name);
+    last(key).or_else(|| last(&members.iter().find(|member| member.name.eq_ignore_ascii_case(key))?.name))
 }
 
 /// Writes a value in the style of an object whose members follow the white space `lead`.
@@ -143,7 +150,7 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, edit: impl FnOnce(&mut Document)) -> String {
-        let mut document = Document::parse(text.to_owned()).unwrap();
+        let mut document = Document::parse(text.to_owned()).unwrap().0;
         edit(&mut document);
         document.text
     }
@@ -174,15 +181,18 @@ mod tests {
             edits in prop::collection::vec(("[abcd\"]", prop::option::of(".{0,4}")), 0..8),
         ) {
             let members: Vec<_> = keys.iter().enumerate().map(|(n, key)| format!("{space}\"{key}\":{space}{n}")).collect();
-            let mut document = Document::parse(format!("{space}{{{}{space}}}{space}", members.join(","))).unwrap();
+            let mut document = Document::parse(format!("{space}{{{}{space}}}{space}", members.join(","))).unwrap().0;
             for (key, value) in edits {
                 let value = value.map(|value| json!({"v": [value]}));
                 match value.clone() {
                     Some(value) => document.set(&key, value),
                     None => document.remove(&key),
                 }
-                prop_assert_eq!(document.get(&key), value.as_ref());
-                prop_assert_eq!(&Document::parse(document.text.clone()).unwrap(), &document);
+                prop_assert_eq!(&document.get(&key), &value);
+                let fields = document.fields();
+                for key in ["a", "b", "B", "d"] {
+                    prop_assert_eq!(document.get::<Value>(key), field(&fields, key).cloned());
+                }
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::document::Document;
+use super::document::{Document, Object, field};
 use super::status::{DEFAULT_PRIORITY, parse_priority};
 use super::{Problem, Status, places};
 use crate::files;
@@ -35,8 +36,8 @@ pub struct Feature {
 impl Feature {
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
         let text = files::decode(path, bytes).map_err(|error| Problem::unreadable(path, &error))?;
-        let document = Document::parse(text).map_err(|error| Problem::json(path, &error))?;
-        let feature = Self::new(path.to_owned(), document);
+        let (document, object) = Document::parse(text).map_err(|error| Problem::json(path, &error))?;
+        let feature = Self::read(path.to_owned(), document, &object);
         if !places::is_safe_id(&feature.id) {
             let id = cut(&feature.id, TITLE_CHARS);
             let message = format!("the id {id:?} cannot name a folder and a branch; use letters, digits, - and _");
@@ -46,7 +47,12 @@ impl Feature {
     }
 
     pub(super) fn new(path: PathBuf, document: Document) -> Self {
-        let mut fields = Fields { document: &document, warnings: Vec::new() };
+        let object = document.fields();
+        Self::read(path, document, &object)
+    }
+
+    fn read(path: PathBuf, document: Document, object: &Object) -> Self {
+        let mut fields = Fields { object, warnings: Vec::new() };
         let folder = places::folder_name(&path);
         let id = fields.text(&["id"]).unwrap_or_else(|| folder.to_string());
         if id != folder {
@@ -55,7 +61,7 @@ impl Feature {
         let title = fields.text(&["title", "name"]);
         let description = fields.text(&["description"]).unwrap_or_default();
         let criteria = ["spec", "steps", "acceptanceCriteria", "acceptance_criteria"];
-        let criteria: Vec<_> = criteria.into_iter().filter_map(|key| document.get(key)).flat_map(texts).collect();
+        let criteria: Vec<_> = criteria.into_iter().filter_map(|key| field(object, key)).flat_map(texts).collect();
         if title.is_none() && description.is_empty() && criteria.is_empty() {
             fields.warnings.push("nothing says what to build; add a \"description\"".into());
         }
@@ -81,7 +87,13 @@ impl Feature {
         }
     }
 
-    pub fn get(&self, key: &str) -> Option<&Value> {
+    /// A field as JSON.
+    pub fn get(&self, key: &str) -> Option<Value> {
+        self.get_as(key)
+    }
+
+    /// `None` if the field is missing, or is no `T`.
+    pub fn get_as<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         self.document.get(key)
     }
 
@@ -107,8 +119,13 @@ impl Feature {
         *self = Self::new(std::mem::take(&mut self.path), document);
     }
 
+    /// What `status` itself says, whatever `passes` does.
+    pub fn stated_status(&self) -> Option<Status> {
+        Status::parse(&self.get_as::<String>("status")?)
+    }
+
     pub fn notes(&self) -> String {
-        self.get("notes").map(texts).unwrap_or_default().join("\n")
+        self.get("notes").as_ref().map(texts).unwrap_or_default().join("\n")
     }
 
     /// The file as it was read, apart from the edits, in UTF-8 without a byte-order mark.
@@ -136,21 +153,22 @@ impl Feature {
     }
 
     /// What a dependency may call this feature besides its id.
-    pub(super) fn aliases(&self) -> impl Iterator<Item = &str> {
-        ["originalId", "title", "description"].into_iter().filter_map(|key| self.get(key)?.as_str()).map(str::trim)
+    pub(super) fn aliases(&self) -> impl Iterator<Item = String> {
+        let names = ["originalId", "title", "description"].into_iter().filter_map(|key| self.get_as::<String>(key));
+        names.map(|name| name.trim().to_owned())
     }
 }
 
 /// Reads typed values, and notes each one that it cannot understand.
 struct Fields<'a> {
-    document: &'a Document,
+    object: &'a Object,
     warnings: Vec<String>,
 }
 
 impl Fields<'_> {
     /// The first of `keys` that holds something.
     fn text(&self, keys: &[&str]) -> Option<String> {
-        let lines = keys.iter().filter_map(|key| self.document.get(key)).map(texts).find(|lines| !lines.is_empty());
+        let lines = keys.iter().filter_map(|key| field(self.object, key)).map(texts).find(|lines| !lines.is_empty());
         lines.map(|lines| lines.join("\n"))
     }
 
@@ -166,12 +184,12 @@ impl Fields<'_> {
     fn dependencies(&self) -> Vec<String> {
         let keys = ["dependencies", "depends_on", "dependsOn"];
         let mut seen = std::collections::HashSet::new();
-        let names = keys.into_iter().filter_map(|key| self.document.get(key)).flat_map(texts);
+        let names = keys.into_iter().filter_map(|key| field(self.object, key)).flat_map(texts);
         names.filter(|name| seen.insert(name.clone())).collect()
     }
 
     fn verify(&mut self) -> Option<String> {
-        match self.document.get("verify")? {
+        match field(self.object, "verify")? {
             Value::String(command) => Some(command.trim().to_owned()).filter(|command| !command.is_empty()),
             Value::Null => None,
             _ => {
@@ -194,7 +212,7 @@ impl Fields<'_> {
     }
 
     fn status(&mut self, path: &Path) -> Status {
-        let document = self.document;
+        let object = self.object;
         let stated = self.text(&["status"]).and_then(|text| {
             let status = Status::parse(&text);
             if status.is_none() {
@@ -204,11 +222,11 @@ impl Fields<'_> {
             status
         });
         let passes = self
-            .flag("passes", document.get("passes"))
-            .or_else(|| self.flag("aidd_passes", document.get("metadata").and_then(|data| data.get("aidd_passes"))))
-            .or_else(|| self.flag("complete", document.get("complete")));
+            .flag("passes", field(object, "passes"))
+            .or_else(|| self.flag("aidd_passes", field(object, "metadata").and_then(|data| data.get("aidd_passes"))))
+            .or_else(|| self.flag("complete", field(object, "complete")));
         let implied = stated.or_else(|| Status::parse(&places::folder_name(path.parent()?))).unwrap_or_else(|| {
-            if self.flag("started", document.get("started")) == Some(true) {
+            if self.flag("started", field(object, "started")) == Some(true) {
                 Status::InProgress
             } else {
                 Status::Backlog

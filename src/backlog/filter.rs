@@ -34,8 +34,8 @@ fn holds(feature: &Feature, field: &str, wanted: &str) -> bool {
         "dependencies" => among(&feature.dependencies),
         "title" if same(&feature.title, wanted) => true,
         _ => {
-            let mut found = None;
-            let mut object = Some(feature.document.fields());
+            let fields = feature.document.fields();
+            let (mut object, mut found) = (Some(&fields), None);
             for name in field.split('.').map(letters) {
                 found = object.and_then(|object| object.iter().find(|(key, _)| letters(key) == name));
                 object = found.and_then(|(_, value)| value.as_object());

@@ -38,11 +38,13 @@ fn parse(list: &Path, text: &str) -> Result<Contents, Problem> {
         if entry.get().len() as u64 > MAX_FEATURE_BYTES {
             return Err(at(entry, Problem::too_large(list)));
         }
-        Document::parse(standalone(entry.get())).map_err(|error| at(entry, Problem::json(list, &error)))
+        Document::parse(standalone(entry.get()))
+            .map(|(document, _)| document)
+            .map_err(|error| at(entry, Problem::json(list, &error)))
     });
     let documents = documents.collect::<Result<Vec<_>, _>>()?;
 
-    let stated = |document: &Document, key| document.get(key).and_then(|value| texts(value).pop());
+    let stated = |document: &Document, key| texts(&document.get(key)?).pop();
     let ranked = documents.iter().any(|document| stated(document, "priority").is_some());
     let mut taken: HashSet<_> = documents.iter().filter_map(|d| stated(d, "id")).map(|id| id.to_lowercase()).collect();
     let mut seen = HashSet::new();

@@ -196,11 +196,11 @@ impl Backlog {
             names.map(String::as_str).filter(|name| self.position(name).is_none()).collect();
         self.aliases.clear();
         for (position, feature) in self.features.iter().enumerate() {
-            for alias in feature.aliases() {
-                if !unknown.is_empty() && unknown.remove(alias) {
-                    self.aliases.insert(alias.to_owned(), position);
-                }
+            if unknown.is_empty() {
+                break;
             }
+            self.aliases
+                .extend(feature.aliases().filter(|alias| unknown.remove(&**alias)).map(|alias| (alias, position)));
         }
     }
 

@@ -186,9 +186,12 @@ impl Merge<'_> {
 }
 
 fn card(side: &Backlog, feature: &Feature, status: Status) -> Card {
-    let shared =
-        feature.document.fields().iter().filter(|(key, value)| !PRIVATE.contains(&key.as_str()) && !value.is_null());
-    let mut card: Card = shared.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let mut card: Card = feature
+        .document
+        .fields()
+        .into_iter()
+        .filter(|(key, value)| !PRIVATE.contains(&key.as_str()) && !value.is_null())
+        .collect();
     let column = match status {
         // Automaker hides `completed` in its archive, and shows a status that it does not know as backlog.
         Status::Completed => Status::Verified,
@@ -215,7 +218,7 @@ fn card(side: &Backlog, feature: &Feature, status: Status) -> Card {
 
 /// Automaker ignores `passes`, so a moved card shows in its `status` alone.
 fn board_status(feature: &Feature) -> Status {
-    feature.get("status").and_then(Value::as_str).and_then(Status::parse).unwrap_or(feature.status)
+    feature.stated_status().unwrap_or(feature.status)
 }
 
 /// A card that was moved to the verified column has passed no check of ours.

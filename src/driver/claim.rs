@@ -43,22 +43,23 @@ pub struct Dispute {
 impl Claim {
     /// What the agent changed in its feature's file.
     pub fn in_feature(given: &Feature, returned: &Feature) -> Self {
-        let changed = |key| returned.get(key).filter(|&value| Some(value) != given.get(key));
+        let changed = |key| returned.get(key).filter(|value| Some(value) != given.get(key).as_ref());
         let text = |value: Option<&Value>| Some(value?.as_str()?.trim().to_owned()).filter(|text| !text.is_empty());
-        let status = text(returned.get("status")).and_then(|status| Status::parse(&status));
+        let status = returned.stated_status();
         let notes = changed("notes").map(|_| returned.notes());
-        let reason = notes.or_else(|| ["reason", "blocked_reason", "error"].iter().find_map(|key| text(changed(key))));
+        let reason =
+            notes.or_else(|| ["reason", "blocked_reason", "error"].iter().find_map(|key| text(changed(key).as_ref())));
         let dispute = changed("dispute").and_then(|dispute| {
             Some(Dispute {
                 feature: text(dispute.get("feature")).unwrap_or_else(|| given.id.clone()),
-                reason: text(dispute.get("reason").or(Some(dispute)))?,
+                reason: text(dispute.get("reason").or(Some(&dispute)))?,
                 verify: text(dispute.get("verify")),
             })
         });
         Self {
             done: returned.status.is_done() || status.is_some_and(Status::is_done),
             blocked: reason.filter(|reason| status == Some(Status::Blocked) && !reason.trim().is_empty()),
-            notes: changed("notes").cloned(),
+            notes: changed("notes"),
             verify: returned.verify.clone().filter(|_| given.verify.is_none()),
             dispute,
             ..Self::default()

@@ -30,7 +30,6 @@ struct Last {
 pub struct Due {
     pub id: String,
     pub is_urgent: bool,
-    pub takes: Duration,
 }
 
 impl Rota {
@@ -43,12 +42,14 @@ impl Rota {
             })
             .collect();
         due.sort_by_key(|&(can_wait, when, _)| (can_wait, when));
-        let takes = |feature: &Feature| {
-            let recorded = || Duration::try_from_secs_f64(Tally::of(feature).evidence?.verify?.seconds).ok();
-            last.get(&feature.id).and_then(|last| last.took).or_else(recorded).unwrap_or_default()
-        };
         let due = due.into_iter().take(MOST_DUE);
-        due.map(|(can_wait, _, it)| Due { id: it.id.clone(), is_urgent: !can_wait, takes: takes(it) }).collect()
+        due.map(|(can_wait, _, feature)| Due { id: feature.id.clone(), is_urgent: !can_wait }).collect()
+    }
+
+    /// How long a feature's `verify` took when it last ran.
+    pub fn takes(&self, backlog: &Backlog, id: &str) -> Duration {
+        let recorded = || Duration::try_from_secs_f64(Tally::of(backlog.get(id)?).evidence?.verify?.seconds).ok();
+        self.last.borrow().get(id).and_then(|last| last.took).or_else(recorded).unwrap_or_default()
     }
 
     pub fn ran(&self, id: &str, report: &Report) {

@@ -58,8 +58,10 @@ impl Piece {
     pub fn feature_as(&self, session: &Session, status: Status) -> Option<Feature> {
         let known = self.feature.as_ref()?;
         let mut feature = session.desk.feature(&known.id).unwrap_or_else(|| known.clone());
-        if let Some(notes) = self.held.claim.as_ref().and_then(|claim| claim.notes.as_ref()).or(known.get("notes")) {
-            feature.set("notes", notes.clone());
+        if let Some(notes) =
+            self.held.claim.as_ref().and_then(|claim| claim.notes.clone()).or_else(|| known.get("notes"))
+        {
+            feature.set("notes", notes);
         }
         feature.set_status(status);
         self.tally.store_in(&mut feature);

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use crate::backlog::{Backlog, Feature, Filter, Problem, Status, SyncReport, TodoState, Todos};
+use crate::driver::tally::Tally;
 use crate::text::one_line;
 
 /// The most rows in a table of progress. Further categories are summed, and priorities are grouped into ranges.
@@ -44,8 +45,8 @@ impl<'a> FeatureList<'a> {
                 "dependencies": feature.dependencies,
                 "waits_on": self.waits_on(feature),
                 "verify": feature.verify,
-                "reason": parked(feature, "reason"),
-                "branch": parked(feature, "branch"),
+                "reason": parked(feature).reason,
+                "branch": parked(feature).branch,
             })
         };
         let mut list = json!({
@@ -124,8 +125,8 @@ impl<'a> FeatureList<'a> {
         table(out, "Waiting for approval", with(Status::WaitingApproval).map(|feature| row(feature, "")))?;
 
         let blocked = with(Status::Blocked).map(|feature| {
-            let reason = parked(feature, "reason").map(|reason| format!(": {:.300}", one_line(reason)));
-            let branch = parked(feature, "branch").map(|branch| format!(" (work saved on {})", one_line(branch)));
+            let reason = parked(feature).reason.map(|reason| format!(": {:.300}", one_line(&reason)));
+            let branch = parked(feature).branch.map(|branch| format!(" (work saved on {})", one_line(&branch)));
             row(feature, &String::from_iter(reason.into_iter().chain(branch)))
         });
         table(out, "Blocked", blocked)?;
@@ -213,6 +214,6 @@ fn bar(features: &[&Feature]) -> String {
 }
 
 /// What the driver recorded when it set a feature aside.
-fn parked<'a>(feature: &'a Feature, key: &str) -> Option<&'a str> {
-    feature.get("aidd").filter(|_| feature.status == Status::Blocked)?.get(key)?.as_str()
+fn parked(feature: &Feature) -> Tally {
+    if feature.status == Status::Blocked { Tally::of(feature) } else { Tally::default() }
 }

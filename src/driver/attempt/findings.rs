@@ -58,10 +58,10 @@ impl Attempt {
 
 /// Two features that share any of these are the same finding.
 fn marks(feature: &Feature) -> impl Iterator<Item = (&'static str, BTreeSet<String>)> {
-    let fingerprint = feature.get("fingerprint").and_then(|value| value.as_str()).unwrap_or_default();
+    let fingerprint: String = feature.get_as("fingerprint").unwrap_or_default();
     let texts =
-        [("title", &*feature.title, 1), ("text", &feature.description, TELLING_WORDS), ("mark", fingerprint, 1)];
-    texts.into_iter().filter_map(|(kind, text, least)| Some((kind, words(text))).filter(|it| it.1.len() >= least))
+        [("title", &*feature.title, 1), ("text", &feature.description, TELLING_WORDS), ("mark", &fingerprint, 1)];
+    texts.map(|(kind, text, least)| Some((kind, words(text))).filter(|it| it.1.len() >= least)).into_iter().flatten()
 }
 
 /// What is left of a text without its order, case, punctuation and articles.

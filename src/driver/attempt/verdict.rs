@@ -260,8 +260,9 @@ impl Attempt {
         let started = Instant::now();
         let mut is_first = true;
         for turn in due {
-            let fits = started.elapsed() < budget && started.elapsed() + turn.takes <= budget;
-            if !(turn.is_urgent || fits || is_first && turn.takes < ALWAYS_AFFORDABLE) {
+            let takes = || session.rota.takes(&session.desk.backlog(), &turn.id);
+            let fits = started.elapsed() < budget && started.elapsed() + takes() <= budget;
+            if !(turn.is_urgent || fits || is_first && takes() < ALWAYS_AFFORDABLE) {
                 continue;
             }
             is_first &= turn.is_urgent;

@@ -93,7 +93,7 @@ fn allow_feature(work: &Work, old: Option<Feature>, mut new: Feature) -> Option<
         }
         _ => return None,
     };
-    let spelt = new.get("status").and_then(|status| Status::parse(status.as_str()?));
+    let spelt = new.stated_status();
     if new.status != status || spelt.is_some_and(|spelt| spelt != status) {
         new.set_status(status);
     }
