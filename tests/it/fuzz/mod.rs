@@ -34,7 +34,7 @@ fn an_edited_feature_reads_back_the_same() {
         feature.remove("notes");
         feature.set_status(Status::Verified);
         let again = Feature::parse(path, &feature.to_bytes()).unwrap();
-        assert_eq!((again.status, again.get("extra")), (Status::Verified, Some(&json!({"said": text}))));
+        assert_eq!((again.status, again.get("extra")), (Status::Verified, Some(json!({"said": text}))));
         assert_eq!(again.to_bytes(), feature.to_bytes());
     });
 }
