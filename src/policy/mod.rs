@@ -1,8 +1,10 @@
 //! Decides whether a tool call is allowed, denied or put to the user.
 
 mod approval;
+mod paths;
 mod rule;
 mod shell;
+pub mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -13,11 +15,13 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 pub use approval::{Answer, Mode, Question, Risk};
-use rule::{Paths, Scope, is_match};
-
-use crate::files::below_home;
+use paths::Paths;
+pub use paths::without_dots;
+use rule::Scope;
 pub use rule::{Rule, RuleError};
 pub use shell::Script;
+
+use crate::files::below_home;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
@@ -90,7 +94,7 @@ impl Denied {
         }
         let script = Script::parse(line);
         for command in script.forms().chain([line.trim().to_owned()]) {
-            self.check(|rule| matches!(&rule.scope, Scope::Command(pattern) if is_match(pattern, &command)))?;
+            self.check(|rule| rule.matches_command(&command))?;
         }
         let locate = |word| below_home(word).map_or_else(|| self.workspace.join(word), |rest| self.home.join(rest));
         script.possible_paths().try_for_each(|path| self.check_read(&locate(path)))?;
@@ -162,23 +166,21 @@ impl Policy {
     }
 
     fn has_allow_rule(&self, tool: &str, action: Action<'_>) -> bool {
-        let any = |applies: &dyn Fn(&Scope) -> bool| self.allow.iter().any(|rule| applies(&rule.scope));
-        self.allow.iter().any(|rule| rule.names(tool))
-            || match action {
-                Action::Read(path) => {
-                    any(&|scope| matches!(scope, Scope::Read(paths) if self.denied.reaches(paths, path)))
-                }
-                Action::Write(path) => {
-                    any(&|scope| matches!(scope, Scope::Write(paths) if self.denied.reaches(paths, path)))
-                }
-                Action::Run(line) if any(&|scope| matches!(scope, Scope::Command(_))) => {
-                    let script = Script::parse(line);
-                    let is_allowed = |words: &Vec<String>| {
-                        any(&|scope| matches!(scope, Scope::Command(pattern) if is_match(pattern, &words.join(" "))))
-                    };
-                    script.is_plain && script.writes.is_empty() && script.commands.iter().all(is_allowed)
-                }
-                Action::Run(_) | Action::Look | Action::Unknown => false,
+        let covers = |rule: &Rule| match (&rule.scope, action) {
+            (Scope::Read(paths), Action::Read(path)) | (Scope::Write(paths), Action::Write(path)) => {
+                self.denied.reaches(paths, path)
             }
+            _ => rule.names(tool),
+        };
+        self.allow.iter().any(covers) || matches!(action, Action::Run(line) if self.allows_every_command(line))
+    }
+
+    fn allows_every_command(&self, line: &str) -> bool {
+        if !self.allow.iter().any(|rule| matches!(rule.scope, Scope::Command(_))) {
+            return false;
+        }
+        let script = Script::parse(line);
+        let is_allowed = |words: &Vec<String>| self.allow.iter().any(|rule| rule.matches_command(&words.join(" ")));
+        script.is_plain && script.writes.is_empty() && script.commands.iter().all(is_allowed)
     }
 }

@@ -1,6 +1,8 @@
 //! Takes a shell line apart into the commands that it would run.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
+
+use super::syntax::{self, command_words, unquote, words};
 
 /// Programs that run their arguments as another command.
 const WRAPPERS: &str =
@@ -64,8 +66,7 @@ impl Script {
     }
 
     fn add(&mut self, line: &str, depth: usize) {
-        let mut parser = Parser::new();
-        let tree = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(line, None));
+        let tree = syntax::parse(line);
         let Some(tree) = tree.filter(|_| depth <= MAX_NESTING) else {
             self.is_broken = true;
             return;
@@ -85,10 +86,8 @@ impl Script {
                     return;
                 }
                 "command" => {
-                    let name = node.child_by_field_name("name").map(|name| unquote(name, line));
                     last_command = Some(self.commands.len());
-                    self.commands
-                        .push([name.unwrap_or_default()].into_iter().chain(words(node, "argument", line)).collect());
+                    self.commands.push(command_words(node, line));
                 }
                 "declaration_command" | "unset_command" => {
                     self.commands.push(node.children(&mut node.walk()).map(|word| unquote(word, line)).collect());
@@ -124,15 +123,6 @@ impl Script {
     }
 }
 
-fn words(node: Node<'_>, field: &str, line: &str) -> Vec<String> {
-    node.children_by_field_name(field, &mut node.walk()).map(|word| unquote(word, line)).collect()
-}
-
-fn unquote(node: Node<'_>, line: &str) -> String {
-    let text = line.get(node.byte_range()).unwrap_or_default();
-    shlex::split(text).filter(|words| words.len() == 1).and_then(|mut words| words.pop()).unwrap_or_else(|| text.into())
-}
-
 fn program(words: &[String]) -> &str {
     words[0].rsplit('/').next().unwrap_or_default()
 }
@@ -146,8 +136,8 @@ fn unwrapped(words: &[String]) -> impl Iterator<Item = &[String]> {
 fn changed_by(words: &[String]) -> Vec<&str> {
     let mut operands = words[1..].iter().map(String::as_str).filter(|word| !word.starts_with('-'));
     let is_in_place = |word: &String| {
-        word.starts_with("--in-place")
-            || matches!(word.trim_start_matches(['-', 'E', 'n', 'p', 'r']).as_bytes(), [b'i', ..] if word.starts_with('-'))
+        let is_short = word.starts_with('-') && word.trim_start_matches(['-', 'E', 'n', 'p', 'r']).starts_with('i');
+        is_short || word.starts_with("--in-place")
     };
     match program(words) {
         "tee" | "rm" | "rmdir" | "unlink" | "shred" | "mv" | "touch" | "mkdir" | "truncate" | "chmod" => {

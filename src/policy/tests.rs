@@ -2,6 +2,7 @@ use futures_util::FutureExt;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::rule::is_match;
 use super::*;
 
 fn policy(allow: &[&str], deny: &[&str], mode: Mode) -> Policy {

@@ -1,13 +1,17 @@
 //! Finds the script that a check's command runs.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use tree_sitter::{Node, Parser};
+use crate::policy::{syntax, without_dots};
 
-const LAUNCHERS: &str = "sh bash dash zsh . source env exec time timeout python python3 node deno bun tsx npx ruby perl \
-    php uv poetry run";
+const LAUNCHERS: &str =
+    "sh bash dash zsh . source env exec time timeout python python3 node deno bun tsx npx ruby perl php uv poetry run";
 const SCRIPT_WORDS: &str =
     "test tests check checks verify validate spec specs lint smoke e2e ci acceptance runtests selftest";
+
+/// Syntax that looks at more of a command than whether it succeeds.
+const INSPECTING: [&str; 5] =
+    ["pipeline", "command_substitution", "process_substitution", "redirected_statement", "negated_command"];
 
 /// Whether `command` runs the file at `path` as its script, rather than as the program under test or as data.
 ///
@@ -17,66 +21,40 @@ pub fn named_by(command: &str, path: &Path) -> bool {
     if !path.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy())) {
         return false;
     }
-    let mut parser = Parser::new();
-    let Some(tree) =
-        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(command, None))
-    else {
-        return false;
-    };
+    let Some(tree) = syntax::parse(command) else { return false };
     let (mut dir, mut nodes) = (PathBuf::new(), vec![(tree.root_node(), false)]);
     while let Some((node, inspected)) = nodes.pop() {
-        let words = if node.kind() == "command" { words(node, command) } else { Vec::new() };
+        let words = if node.kind() == "command" { syntax::command_words(node, command) } else { Vec::new() };
         match words.as_slice() {
             [cd, target] if cd == "cd" => dir.push(target),
             [_, option, script] if option == "-c" && named_by(script, path) => return true,
             _ => {}
         }
-        let is_launcher = |word: &String| {
-            let program = word.rsplit('/').next().unwrap_or_default();
-            LAUNCHERS.split_whitespace().any(|known| known == program)
-                || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-                || word.contains('=')
-        };
-        let is_file = |word: &String| normal(&dir.join(word)) == normal(path);
-        if let Some(at) =
-            words.iter().position(|word| is_file(word) || !is_launcher(word)).filter(|&at| is_file(&words[at]))
-        {
+        let is_file = |word: &String| without_dots(&dir.join(word)) == without_dots(path);
+        let program = words.iter().position(|word| is_file(word) || !comes_before_script(word));
+        if let Some(at) = program.filter(|&at| is_file(&words[at])) {
             let is_only_read = words[0] == "." || words[0] == "source" || words[..at].iter().any(|word| word == "-n");
             let is_shell = path.extension().is_some_and(|extension| extension == "sh" || extension == "bash");
             if has_script_name(path) || (is_shell && !is_only_read && !inspected && at + 1 == words.len()) {
                 return true;
             }
         }
-        let inspects =
-            ["pipeline", "command_substitution", "process_substitution", "redirected_statement", "negated_command"];
-        let inspected = inspected || inspects.contains(&node.kind());
+        let inspected = inspected || INSPECTING.contains(&node.kind());
         let children: Vec<_> = node.named_children(&mut node.walk()).collect();
         nodes.extend(children.into_iter().rev().map(|child| (child, inspected)));
     }
     false
 }
 
-/// The program and its arguments, unquoted.
-fn words(node: Node, command: &str) -> Vec<String> {
-    let mut cursor = node.walk();
-    let parts =
-        node.child_by_field_name("name").into_iter().chain(node.children_by_field_name("argument", &mut cursor));
-    parts.map(|part| shlex::split(&command[part.byte_range()]).unwrap_or_default().concat()).collect()
+/// A launcher, an option, a number or an assignment.
+fn comes_before_script(word: &str) -> bool {
+    let program = word.rsplit('/').next().unwrap_or_default();
+    LAUNCHERS.split_whitespace().any(|known| known == program)
+        || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+        || word.contains('=')
 }
 
 fn has_script_name(path: &Path) -> bool {
     let path = path.to_string_lossy().to_lowercase();
     path.split(['/', '.', '_', '-']).any(|word| SCRIPT_WORDS.split_whitespace().any(|known| known == word))
-}
-
-fn normal(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir if normal.pop() => {}
-            other => normal.push(other),
-        }
-    }
-    normal
 }
