@@ -1,6 +1,7 @@
 //! Decides whether a tool call is allowed, denied or put to the user.
 
 mod approval;
+mod heredoc;
 mod paths;
 mod rule;
 mod shell;
@@ -58,7 +59,7 @@ pub enum Denial {
     Rule(String),
     #[error(
         "Denied: the command could not be parsed, so the deny rules cannot be checked. Check its quoting, \
-        or split it up; put nothing after the opening of a here-document."
+        or split it up."
     )]
     Unparsed,
     #[error("Denied: this needs approval and nobody can be asked. The user can pass {0} or add an `allow` rule.")]

@@ -1,7 +1,8 @@
 //! Takes a shell line apart into the commands that it would run.
 
-use tree_sitter::Node;
+use tree_sitter::{Node, Tree};
 
+use super::heredoc::{self, Separated};
 use super::syntax::{self, command_words, unquote, words};
 
 /// Programs that run their arguments as another command.
@@ -66,14 +67,26 @@ impl Script {
     }
 
     fn add(&mut self, line: &str, depth: usize) {
-        let tree = syntax::parse(line);
-        let Some(tree) = tree.filter(|_| depth <= MAX_NESTING) else {
-            self.is_broken = true;
-            return;
-        };
-        self.is_broken |= tree.root_node().has_error();
         let first = self.commands.len();
-        let mut pending = vec![tree.root_node()];
+        match heredoc::separate(line) {
+            _ if depth > MAX_NESTING => self.is_broken = true,
+            Some(Separated { line, tree, expansions }) => {
+                self.is_plain = false;
+                self.add_tree(&line, Some(tree));
+                expansions.iter().for_each(|line| self.add_tree(line, syntax::parse(line)));
+            }
+            None => self.add_tree(line, syntax::parse(line)),
+        }
+        let inner: Vec<_> =
+            self.commands[first..].iter().filter_map(|words| unwrapped(words).find_map(inner_script)).collect();
+        for script in inner {
+            self.add(&script, depth + 1);
+        }
+    }
+
+    fn add_tree(&mut self, line: &str, tree: Option<Tree>) {
+        self.is_broken |= tree.as_ref().is_none_or(|tree| tree.root_node().has_error());
+        let mut pending = Vec::from_iter(tree.as_ref().map(Tree::root_node));
         let mut last_command = None;
         while let Some(node) = pending.pop() {
             self.is_plain &= PLAIN.split_whitespace().any(|kind| kind == node.kind());
@@ -98,11 +111,6 @@ impl Script {
             let start = pending.len();
             pending.extend(node.named_children(&mut node.walk()));
             pending[start..].reverse();
-        }
-        let inner: Vec<_> =
-            self.commands[first..].iter().filter_map(|words| unwrapped(words).find_map(inner_script)).collect();
-        for script in inner {
-            self.add(&script, depth + 1);
         }
     }
 

@@ -67,6 +67,50 @@ fn everyday_shell_is_understood() {
 }
 
 #[test]
+fn a_here_document_can_stand_anywhere_and_hides_no_command() {
+    let policy = policy(&[], &["bash(git push*)"], Mode::AllowAll);
+    for line in [
+        "cat <<EOF > f && @\ntext\nEOF",
+        "cat <<EOF > f; @\ntext\nEOF",
+        "cat <<EOF; @\ntext\nEOF",
+        "cat <<'EOF' >f | @\ntext\nEOF",
+        "cat <<EOF>f & @\ntext\nEOF",
+        "cat <<A >a && cat <<'B' >b\none\nA\ngit push\nB\n@",
+        "diff - /dev/fd/3 <<A 3<<B\none\nA\n$(@)\nB",
+        "(cd a && cat <<E) || @\ntext\nE",
+        "if cat <<-E >f; then @; fi\n\ttext\n\tE",
+        "cat >f <<'E'\nEnd: it's\n  E\nE\n@ # it's",
+        "cat >f <<\\E\n$(git push) \\\nE\n@",
+        "cat <<E >f; ls\n  $(@)\nE",
+        "cat <<E >f; ls\n\\`git push\\` and `@`\nE",
+        "cat <<E >f; ls\n$ $(@)\nE",
+        "cat <<E >f; ls\n$\\\t$(@)\nE",
+        "cat <<EF >f; ls\na \\\nEF\nit's\nE\\\nF\n@",
+        "x=$(cat <<E; @\ntext\nE\n)",
+        "sh -c 'cat <<E >f; @\ntext\nE'",
+        "<<E @\ntext\nE",
+        // These only look like one, or end elsewhere than they seem to.
+        "echo '<<E'\n@\nE",
+        "ls # <<E\n@\nE",
+        "echo $((1 <<E))\n@\nE",
+        "cat <<<E\n@\nE",
+        "cat <<E && echo \"\nE\n\" && @\ntext\nE",
+        "cat <<E \\\n&& @\ntext\nE",
+    ] {
+        let verdict = |command| policy.check("bash", Action::Run(&line.replace('@', command)));
+        assert_eq!(verdict("git status"), Ok(()), "{line}");
+        assert_eq!(verdict("git push"), Err(Denial::Rule("bash(git push*)".into())), "{line}");
+    }
+}
+
+#[test]
+fn a_here_document_whose_end_is_in_doubt_is_not_taken_out() {
+    for line in ["x=$(cat <<E\nE)\nls\nE\n)", "`cat <<'E'\n`;ls;`\nE\n`", "$(cat <<E)\nls\nE"] {
+        assert!(heredoc::separate(line).is_none(), "{line}");
+    }
+}
+
+#[test]
 fn endless_nesting_is_refused() {
     let line = format!("{}ls{}", "ls $(".repeat(20_000), ")".repeat(20_000));
     assert_eq!(policy(&[], &["bash(rm *)"], Mode::AllowAll).check("bash", Action::Run(&line)), Err(Denial::Unparsed));
@@ -96,6 +140,7 @@ fn an_allow_rule_covers_only_what_it_names() {
         "wc -l 2>/dev/null file",
         "git status ${x:=y}",
         "git status 'open",
+        "git status <<E\ntext\nE",
     ] {
         assert!(!runs(&policy, line), "{line}");
     }
@@ -204,7 +249,7 @@ proptest! {
     }
 
     #[test]
-    fn no_text_breaks_the_matcher(line in r#"([-a/.=$`'"\\(){}<>&|;# \né]|git |sh -c |eval |env ){0,24}"#) {
+    fn no_text_breaks_the_matcher(line in r#"([-a/.=$`'"\\(){}<>&|;# \né]|<<E|\nE\n|git |sh -c |eval |env ){0,24}"#) {
         let denied = policy(&["bash(*a*)"], &["bash(a*)", "read_file(/a/*)"], Mode::Balanced);
         prop_assert!(!runs(&denied, &line) || runs(&policy(&["bash(*a*)"], &[], Mode::Balanced), &line));
     }
