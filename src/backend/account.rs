@@ -181,10 +181,8 @@ fn gemini(home: &Home, project: &Path) -> Account {
         (Some("gemini-api-key"), None) => Account::Unknown("it needs a key, and may have stored one itself".into()),
         (Some(method), key) => {
             let account = if method == "oauth-personal" { "Google" } else { method };
-            Account::Billed(format!(
-                "your {account} account{}",
-                key.map(|key| format!(", not {key}")).unwrap_or_default()
-            ))
+            let unused = key.map(|key| format!(", not {key}")).unwrap_or_default();
+            Account::Billed(format!("your {account} account{unused}"))
         }
     }
 }

@@ -58,8 +58,8 @@ impl Protocol for Claude {
             "stream_event" => self.stream(&message["event"], talk),
             "assistant" => self.assistant(message, talk),
             "user" => {
-                for block in list(&message["message"]["content"]).iter().filter(|block| block["type"] == "tool_result")
-                {
+                let blocks = list(&message["message"]["content"]);
+                for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
                     talk.tool_result(text(&block["tool_use_id"]), joined(&block["content"]), block["is_error"] == true);
                 }
             }

@@ -48,9 +48,8 @@ pub(super) async fn run(
                 text = "(no output)".into();
             }
             if is_error && !interrupt.is_cancelled() {
-                text.extend(
-                    repeats.failed(call, call.name == "bash" && toolbox.is_some_and(Toolbox::has_running_task)),
-                );
+                let may_be_polling = call.name == "bash" && toolbox.is_some_and(Toolbox::has_running_task);
+                text.extend(repeats.failed(call, may_be_polling));
             } else if !only_reads {
                 repeats.changed_something();
             }

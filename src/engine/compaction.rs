@@ -93,12 +93,14 @@ fn record(messages: &[Message]) -> String {
             Message::User(prompt) => add("user", &prompt.text),
             Message::Assistant(turn) => {
                 add("agent", &turn.text);
-                turn.calls.iter().for_each(|c| add(&format!("call {}", c.name), &clip(&c.arguments, LONGEST_CALL)));
+                for call in &turn.calls {
+                    add(&format!("call {}", call.name), &clip(&call.arguments, LONGEST_CALL));
+                }
             }
             Message::Results(results) => {
-                results
-                    .iter()
-                    .for_each(|r| add(if r.is_error { "error" } else { "result" }, &clip(&r.text, LONGEST_CALL)));
+                for result in results {
+                    add(if result.is_error { "error" } else { "result" }, &clip(&result.text, LONGEST_CALL));
+                }
             }
         }
     }

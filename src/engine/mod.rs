@@ -64,6 +64,14 @@ pub struct Engine {
     live: Live,
 }
 
+/// What one turn has done, and is asked to do, to make its conversation fit.
+#[derive(Default)]
+struct Room {
+    pace: compaction::Pace,
+    wants_compaction: bool,
+    image_retries: u32,
+}
+
 impl Engine {
     pub fn new(parts: Parts) -> Result<Self, Error> {
         let Parts { model, toolbox, mut conversation, system, summary_system, events } = parts;
@@ -120,32 +128,10 @@ impl Engine {
     }
 
     async fn work(&mut self, interrupt: &CancellationToken) -> Result<String, Error> {
-        let (mut repeats, mut pace) = (Repeats::default(), compaction::Pace::default());
-        let (mut reply, mut stalls, mut wants_compaction) = (String::new(), 0, false);
-        let mut image_retries = 0;
+        let (mut repeats, mut room) = (Repeats::default(), Room::default());
+        let (mut reply, mut stalls) = (String::new(), 0);
         loop {
-            if (std::mem::take(&mut wants_compaction) || self.is_nearly_full()) && pace.allows(&self.conversation) {
-                self.compact(interrupt).await?;
-            }
-            let Answer { turn, stop, context } =
-                match self.live.answer(self.model.as_mut(), self.conversation.history(), interrupt).await {
-                    Err(Error::Model(llm::Error::Overflow(_))) if pace.allows(&self.conversation) => {
-                        self.compact(interrupt).await?;
-                        continue;
-                    }
-                    Err(Error::Model(error))
-                        if error.may_be_about_images() && self.conversation.history().has_images() =>
-                    {
-                        self.conversation.drop_images()?;
-                        image_retries += 1;
-                        if image_retries > IMAGE_RETRIES {
-                            return Err(error.into());
-                        }
-                        self.live.events.warn(format!("{error}; going on without the conversation's images."));
-                        continue;
-                    }
-                    answer => answer?,
-                };
+            let Answer { turn, stop, context } = self.next_answer(&mut room, interrupt).await?;
             let (calls, is_empty) = (turn.calls.clone(), turn.is_empty());
             if !turn.text.trim().is_empty() {
                 self.live.events.emit(Event::Text { text: turn.text.clone() });
@@ -160,7 +146,7 @@ impl Engine {
                 reply.clear();
                 let ran = calls::run(self.toolbox.as_ref(), &calls, stop, &mut repeats, &self.live, interrupt).await;
                 self.conversation.push(Message::Results(ran.results))?;
-                wants_compaction = ran.wants_compaction;
+                room.wants_compaction = ran.wants_compaction;
                 if let Some(tool) = repeats.hopeless() {
                     return Err(Error::Repeating(tool.into()));
                 }
@@ -173,6 +159,32 @@ impl Engine {
                 Stop::Truncated => self.conversation.push(Message::User(AFTER_CUT.into()))?,
                 Stop::Complete if is_empty => self.conversation.push(Message::User(AFTER_SILENCE.into()))?,
                 Stop::Complete => return Ok(reply),
+            }
+        }
+    }
+
+    /// Asks the model, and again with less if the provider cannot take the conversation as it is.
+    async fn next_answer(&mut self, room: &mut Room, interrupt: &CancellationToken) -> Result<Answer, Error> {
+        let Room { pace, wants_compaction, image_retries } = room;
+        loop {
+            if (std::mem::take(wants_compaction) || self.is_nearly_full()) && pace.allows(&self.conversation) {
+                self.compact(interrupt).await?;
+            }
+            let error = match self.live.answer(self.model.as_mut(), self.conversation.history(), interrupt).await {
+                Err(Error::Model(error)) => error,
+                other => return other,
+            };
+            if matches!(error, llm::Error::Overflow(_)) && pace.allows(&self.conversation) {
+                self.compact(interrupt).await?;
+            } else if error.may_be_about_images() && self.conversation.history().has_images() {
+                self.conversation.drop_images()?;
+                *image_retries += 1;
+                if *image_retries > IMAGE_RETRIES {
+                    return Err(error.into());
+                }
+                self.live.events.warn(format!("{error}; going on without the conversation's images."));
+            } else {
+                return Err(error.into());
             }
         }
     }

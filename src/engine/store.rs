@@ -24,7 +24,7 @@ pub enum Error {
     Unknown(String),
     #[error("conversation {0} is open in another aidd; wait for it, or start a new one")]
     InUse(String),
-    #[error("line {line} of {} is damaged; remove it and the lines after it, or start a new conversation", path.display())]
+    #[error("line {line} of {path} is damaged; remove it and the lines after it, or start a new conversation")]
     Damaged { path: PathBuf, line: usize },
 }
 

@@ -75,17 +75,15 @@ impl Project<'_> {
         let mentions_pytest =
             |name: &&str| name.contains("test") || self.text(name).is_some_and(|text| text.contains("pytest"));
         let folder = ["tests", "test"].into_iter().find(|folder| self.0.join(folder).is_dir());
-        if present.iter().any(mentions_pytest) || !self.uses_only_unittest(folder.unwrap_or(".")) {
+        let tests = self.python_tests(folder.unwrap_or("."));
+        if present.iter().any(mentions_pytest) || !use_only_unittest(&tests) {
             // A list of requirements alone may serve a project's documentation or scripts.
             let is_project = present.iter().any(|name| !name.starts_with("requirements") || mentions_pytest(name));
-            return (is_project || !self.python_tests(folder.unwrap_or(".")).is_empty())
-                .then(|| format!("{python} -m pytest"));
+            return (is_project || !tests.is_empty()).then(|| format!("{python} -m pytest"));
         }
         let start = folder.filter(|folder| !self.has(&format!("{folder}/__init__.py")));
-        Some(format!(
-            "{python} -m unittest discover -v{}",
-            start.map(|folder| format!(" -s {folder}")).unwrap_or_default()
-        ))
+        let start = start.map(|folder| format!(" -s {folder}")).unwrap_or_default();
+        Some(format!("{python} -m unittest discover -v{start}"))
     }
 
     /// The texts of some test files in a folder.
@@ -94,12 +92,6 @@ impl Project<'_> {
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         let tests = names.filter(|name| name.starts_with("test") && name.ends_with(".py"));
         tests.take(200).filter_map(|name| self.text(&format!("{folder}/{name}"))).collect()
-    }
-
-    fn uses_only_unittest(&self, folder: &str) -> bool {
-        let tests = self.python_tests(folder);
-        let needs_pytest = |text: &String| text.contains("pytest") || text.contains("\ndef test");
-        tests.iter().any(|text| text.contains("TestCase")) && !tests.iter().any(needs_pytest)
     }
 
     fn go(&self) -> Option<String> {
@@ -116,6 +108,11 @@ impl Project<'_> {
         };
         ["test", "check", "tests"].into_iter().find(defines).map(|target| format!("make -k {target}"))
     }
+}
+
+fn use_only_unittest(tests: &[String]) -> bool {
+    let needs_pytest = |text: &String| text.contains("pytest") || text.contains("\ndef test");
+    tests.iter().any(|text| text.contains("TestCase")) && !tests.iter().any(needs_pytest)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What a run of a check showed.
 
 use std::collections::BTreeMap;
+use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +40,12 @@ impl Tally {
             skipped: self.skipped.saturating_add(other.skipped),
             failed: self.failed.saturating_add(other.failed),
         }
+    }
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), Self::plus)
     }
 }
 
@@ -97,7 +104,7 @@ impl Report {
 
     /// All tests, named or not.
     pub fn total(&self) -> Tally {
-        self.names().map(|name| self.tally(name)).fold(Tally::default(), Tally::plus)
+        self.names().map(|name| self.tally(name)).sum()
     }
 
     /// The names of tests, then those of groups that were only counted.

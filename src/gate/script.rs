@@ -14,7 +14,12 @@ const PYTEST: &str =
 /// Unlike `-v`, this leaves `go build` and `go run` quiet.
 const GO: &str = r#"export GOFLAGS="-test.v=true $(go env GOFLAGS 2>/dev/null)"; "#;
 /// Cargo has no variable for this.
-const CARGO: &str = r#"cargo() { case "${1-} ${2-}" in "test "*) shift; set -- test --no-fail-fast "$@";; "nextest run") shift 2; set -- nextest run --no-fail-fast "$@";; esac; command cargo "$@"; }; "#;
+const CARGO: &str = concat!(
+    r#"cargo() { case "${1-} ${2-}" in "#,
+    r#""test "*) shift; set -- test --no-fail-fast "$@";; "#,
+    r#""nextest run") shift 2; set -- nextest run --no-fail-fast "$@";; "#,
+    r#"esac; command cargo "$@"; }; "#,
+);
 
 pub fn shell(options: &str, script: &str) -> Command {
     let mut command = Command::new(process::bash());

@@ -74,10 +74,8 @@ pub fn missing_tool<'a>(line: &'a str, command: &str, dir: &Path) -> Option<&'a 
     }
     let is_ours = speaker.starts_with(SHELL_NAME);
     if tool.contains('/') {
-        return (is_ours
-            && ["/usr/", "/bin/", "/opt/"].iter().any(|root| tool.starts_with(root))
-            && !Path::new(tool).starts_with(dir))
-        .then_some(tool);
+        let is_of_system = ["/usr/", "/bin/", "/opt/"].iter().any(|root| tool.starts_with(root));
+        return (is_ours && is_of_system && !Path::new(tool).starts_with(dir)).then_some(tool);
     }
     (is_ours && is_program && !may_come_from_project(tool, command, dir)).then_some(tool)
 }

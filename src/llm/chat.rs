@@ -87,7 +87,8 @@ fn assistant(text: &str, calls: Vec<Value>) -> Value {
 }
 
 fn call(call: &Call) -> Value {
-    json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.replayable_arguments()}})
+    let function = json!({"name": call.name, "arguments": call.replayable_arguments()});
+    json!({"id": call.id, "type": "function", "function": function})
 }
 
 #[derive(Default)]
@@ -209,7 +210,7 @@ impl Decoder for Assembly {
     fn finish(self: Box<Self>, serial: usize) -> Result<Decoded, Error> {
         let stop = match self.finish_reason.as_str() {
             _ if !self.refusal.is_empty() => return Err(Error::Refused(self.refusal.clone())),
-            "content_filter" => return Err(Error::Refused("the provider's content filter stopped the answer".into())),
+            "content_filter" => return Err(Error::filtered()),
             "length" => Stop::Truncated,
             _ => Stop::Complete,
         };

@@ -55,6 +55,10 @@ impl Error {
         ))
     }
 
+    pub(super) fn filtered() -> Self {
+        Self::Refused("the provider's content filter stopped the answer".into())
+    }
+
     /// Whether the same conversation might pass without its images. Servers that take none say so with any status.
     pub fn may_be_about_images(&self) -> bool {
         match self {

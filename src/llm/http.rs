@@ -61,11 +61,8 @@ impl Advice {
         let number =
             |name, per_second: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok();
         let date = || {
-            Some(
-                (DateTime::parse_from_rfc2822(header("retry-after")?).ok()?.to_utc() - Utc::now())
-                    .to_std()
-                    .unwrap_or_default(),
-            )
+            let then = DateTime::parse_from_rfc2822(header("retry-after")?).ok()?;
+            Some((then.to_utc() - Utc::now()).to_std().unwrap_or_default())
         };
         Self {
             retry: header("x-should-retry").and_then(|value| value.parse().ok()),

@@ -68,7 +68,6 @@ impl Protocol for Messages {
         let (role, content) = match message {
             Message::User(prompt) => ("user", blocks(&prompt.text, &prompt.images)),
             Message::Assistant(turn) => {
-                let call = |call: &Call| json!({"type": "tool_use", "id": id(&call.id), "name": call.name, "input": call.replayable_input()});
                 ("assistant", blocks(&turn.text, &[]).into_iter().chain(turn.calls.iter().map(call)).collect())
             }
             Message::Results(results) => ("user", results.iter().map(result).collect()),
@@ -98,9 +97,16 @@ fn id(id: &str) -> String {
 }
 
 fn blocks(text: &str, images: &[Image]) -> Vec<Value> {
-    let image = |image: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}});
     let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
     text.into_iter().chain(images.iter().map(image)).collect()
+}
+
+fn image(image: &Image) -> Value {
+    json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+}
+
+fn call(call: &Call) -> Value {
+    json!({"type": "tool_use", "id": id(&call.id), "name": call.name, "input": call.replayable_input()})
 }
 
 fn result(result: &CallResult) -> Value {

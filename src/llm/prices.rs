@@ -105,12 +105,10 @@ impl Prices {
         let model = normalise(model);
         let tails = std::iter::successors(Some(model.as_str()), |name| Some(name.split_once('/')?.1));
         // `claude-sonnet-4-20250514` is listed as `claude-sonnet-4-0`.
-        let names =
-            Vec::from_iter(tails.flat_map(|name| [name.into(), undated(name).into(), format!("{}-0", undated(name))]));
-        names
-            .iter()
-            .find_map(|name| self.overrides.get(name))
-            .or_else(|| names.iter().find_map(|name| EMBEDDED.get(name)))
+        let forms = |name: &str| [name.to_owned(), undated(name).to_owned(), format!("{}-0", undated(name))];
+        let names = Vec::from_iter(tails.flat_map(forms));
+        let of_user = names.iter().find_map(|name| self.overrides.get(name));
+        of_user.or_else(|| names.iter().find_map(|name| EMBEDDED.get(name)))
     }
 }
 

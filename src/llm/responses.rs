@@ -41,12 +41,6 @@ impl Protocol for Responses {
     }
 
     fn encode(&self, message: &Message) -> Vec<Value> {
-        let call = |call: &Call| {
-            json!({
-                "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.replayable_arguments(),
-            })
-        };
-        let result = |result: &CallResult| json!({"type": "function_call_output", "call_id": result.id, "output": content(&result.text, &result.images)});
         match message {
             Message::User(prompt) => vec![json!({"role": "user", "content": content(&prompt.text, &prompt.images)})],
             Message::Assistant(turn) => {
@@ -60,6 +54,14 @@ impl Protocol for Responses {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<Assembly>::default()
     }
+}
+
+fn call(call: &Call) -> Value {
+    json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.replayable_arguments()})
+}
+
+fn result(result: &CallResult) -> Value {
+    json!({"type": "function_call_output", "call_id": result.id, "output": content(&result.text, &result.images)})
 }
 
 fn content(text: &str, images: &[Image]) -> Value {
@@ -122,7 +124,7 @@ impl Decoder for Assembly {
     fn finish(mut self: Box<Self>, _serial: usize) -> Result<Decoded, Error> {
         let mut decoded = Decoded::default();
         if self.response["incomplete_details"]["reason"] == "content_filter" {
-            return Err(Error::Refused("the provider's content filter stopped the answer".into()));
+            return Err(Error::filtered());
         } else if self.response["status"] == "incomplete" {
             decoded.stop = Stop::Truncated;
         }

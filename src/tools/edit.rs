@@ -15,7 +15,8 @@ pub enum Refusal {
     #[error("old_text and new_text are the same.")]
     Unchanged,
     #[error(
-        "old_text matches more than once, first at lines {0} and {1}. Include more of the text around it, or set replace_all."
+        "old_text matches more than once, first at lines {0} and {1}. Include more of the text around it, \
+         or set replace_all."
     )]
     Ambiguous(usize, usize),
     #[error("old_text was not found. Nothing in the file resembles it.")]

@@ -43,11 +43,9 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
 async fn status(call: Call<'_>, within: &str) -> Result<Vec<u8>, Error> {
     let settings = ["-c", "status.relativePaths=true", "-c", "color.status=false"];
     let all = git(call, &[&settings[..], &["status", "--short", "--branch", "--", within]].concat()).await?;
-    let is_readable =
-        |name: &str| call.tools.policy.denied.check_read(&call.tools.workspace.join(name.trim_matches('"'))).is_ok();
     let is_shown = |line: &&[u8]| {
-        line.starts_with(b"##")
-            || String::from_utf8_lossy(line.get(3..).unwrap_or_default()).trim_end().split(" -> ").all(is_readable)
+        let names = String::from_utf8_lossy(line.get(3..).unwrap_or_default());
+        line.starts_with(b"##") || names.trim_end().split(" -> ").all(|name| is_readable(call, name.trim_matches('"')))
     };
     Ok(all.split_inclusive(|&byte| byte == b'\n').filter(is_shown).flatten().copied().collect())
 }
@@ -59,11 +57,13 @@ async fn diff(call: Call<'_>, within: &str) -> Result<Vec<u8>, Error> {
     // Warnings share the pipe, and each ends with a newline.
     let names = git(call, &[&diff[..], &["--name-only", "-z", "--", within]].concat()).await?;
     let names = String::from_utf8_lossy(&names);
-    let denied = names
-        .split(['\0', '\n'])
-        .filter(|name| call.tools.policy.denied.check_read(&call.tools.workspace.join(name)).is_err());
+    let denied = names.split(['\0', '\n']).filter(|name| !is_readable(call, name));
     let excluded: Vec<_> = denied.map(|name| format!(":(exclude,literal){name}")).collect();
     git(call, &[diff, vec!["--", within], excluded.iter().map(String::as_str).collect()].concat()).await
+}
+
+fn is_readable(call: Call<'_>, name: &str) -> bool {
+    call.tools.policy.denied.check_read(&call.tools.workspace.join(name)).is_ok()
 }
 
 async fn git(call: Call<'_>, arguments: &[&str]) -> Result<Vec<u8>, Error> {

@@ -143,12 +143,7 @@ impl Walk {
                     return WalkState::Skip;
                 }
                 let inner = below(path, &self.start.root);
-                let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
-                    && self.filter.as_ref().is_none_or(|filter| {
-                        filter.is_match(inner)
-                            || (self.start.real != self.start.root && filter.is_match(below(path, &self.start.real)))
-                    });
-                if is_wanted {
+                if entry.file_type().is_some_and(|kind| kind.is_file()) && self.is_wanted(path) {
                     let text = visit(inner, if self.is_in_workspace { inner } else { path });
                     if !text.is_empty() && self.denied.check_read(path).is_ok() {
                         found.lock().add(path, text, self.limit);
@@ -158,6 +153,12 @@ impl Walk {
             })
         });
         found.into_inner().files.into_values().collect()
+    }
+
+    /// A pattern may be meant from the root, or from where the search starts.
+    fn is_wanted(&self, path: &Path) -> bool {
+        let (Some(filter), Place { root, real, .. }) = (&self.filter, &self.start) else { return true };
+        filter.is_match(below(path, root)) || (real != root && filter.is_match(below(path, real)))
     }
 }
 

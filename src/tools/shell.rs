@@ -70,8 +70,11 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     let finish = tokio::time::timeout(Duration::from_secs(seconds), running.finish(receive));
     let ending = call.unless_interrupted(finish).await;
     call.keep(&raw);
-    let is_error =
-        ending.as_ref().map_or(true, |ended| ended.as_ref().map_or(call.raw.is_some(), |status| !status.success()));
+    let is_error = match &ending {
+        Ok(Ok(status)) => !status.success(),
+        Ok(Err(_timed_out)) => call.raw.is_some(),
+        Err(_interrupted) => true,
+    };
     let mut notes = Vec::new();
     let hand_over = |running, what: &str| match call.tools.tasks.adopt(&line, running, call.tools) {
         Ok(id) => format!("[{what} It goes on as task {id}.]"),
@@ -86,12 +89,12 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
                 call.tools.tasks.keep_until_gone(running.child);
             }
         }
-        Ok(Err(_)) if call.raw.is_some() => {
+        Ok(Err(_timed_out)) if call.raw.is_some() => {
             running.end(|bytes| capture.push(bytes)).await;
             notes.push(format!("[Still running after {seconds} s, so it was ended. Give a longer timeout.]"));
         }
-        Ok(Err(_)) => notes.push(hand_over(running, &format!("Still running after {seconds} s."))),
-        Err(_) => {
+        Ok(Err(_timed_out)) => notes.push(hand_over(running, &format!("Still running after {seconds} s."))),
+        Err(_interrupted) => {
             running.end(|bytes| capture.push(bytes)).await;
             notes.push("[Interrupted: the command was ended.]".into());
         }

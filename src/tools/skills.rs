@@ -111,13 +111,7 @@ fn skill_files(root: &Path) -> Vec<PathBuf> {
 fn parse(text: &str, folder_name: &str, folder: Option<PathBuf>) -> (String, Skill) {
     let text = anstream::adapter::strip_str(text).to_string().replace("\r\n", "\n");
     let lines: Vec<_> = text.trim().split(['\n', '\r']).collect();
-    let is_fence = |line: &&str| line.trim() == "---";
-    let (front, body) = match lines.split_first() {
-        Some((first, rest)) if is_fence(first) => {
-            rest.iter().position(is_fence).map_or((&[][..], &lines[..]), |end| (&rest[..end], &rest[end + 1..]))
-        }
-        _ => (&[][..], &lines[..]),
-    };
+    let (front, body) = split_front_matter(&lines).unwrap_or((&[], &lines));
     let yaml: Option<serde_json::Map<String, serde_json::Value>> = serde_saphyr::from_str(&front.join("\n")).ok();
     let field = |wanted: &str| {
         let is_wanted = |key: &str| key.trim().eq_ignore_ascii_case(wanted);
@@ -130,6 +124,13 @@ fn parse(text: &str, folder_name: &str, folder: Option<PathBuf>) -> (String, Ski
     let description = cut(&one_line(field("description").or(first_line).unwrap_or_default()), MAX_DESCRIPTION);
     let name = cut(&one_line(field("name").unwrap_or(folder_name)), MAX_NAME);
     (name, Skill { description, body: body.join("\n").trim().to_owned(), folder })
+}
+
+fn split_front_matter<'a>(lines: &'a [&'a str]) -> Option<(&'a [&'a str], &'a [&'a str])> {
+    let is_fence = |line: &&str| line.trim() == "---";
+    let (_, rest) = lines.split_first().filter(|(first, _)| is_fence(first))?;
+    let end = rest.iter().position(is_fence)?;
+    Some((&rest[..end], &rest[end + 1..]))
 }
 
 #[derive(Deserialize)]

@@ -57,7 +57,8 @@ pub fn built_in(skills: &Skills) -> Vec<Tool> {
         ),
         spec(
             "task",
-            "Background tasks: list them, get one's status and new output (after up to wait seconds for its end), or stop it.",
+            "Background tasks: list them, get one's status and new output (after up to wait seconds for its end), \
+             or stop it.",
             &[("action", &one_of(&["list", "output", "stop"]))],
             &[("id", &number), ("wait", &number)],
         ),

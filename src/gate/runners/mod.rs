@@ -128,7 +128,7 @@ fn tally_in(summary: &str) -> Tally {
         };
         Some(Tally::of(state, count.parse().ok()?))
     });
-    counts.fold(Tally::default(), Tally::plus)
+    counts.sum()
 }
 
 fn is_number(text: &str) -> bool {

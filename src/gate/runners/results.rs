@@ -81,7 +81,7 @@ impl Batch {
     }
 
     pub fn tally(&self) -> Tally {
-        self.0.values().map(|&state| Tally::of(state, 1)).fold(Tally::default(), Tally::plus)
+        self.0.values().map(|&state| Tally::of(state, 1)).sum()
     }
 
     /// Moves the tests to `results`, under names that `rename` makes.

@@ -26,7 +26,7 @@ pub fn only_adds_tests(old: &str, new: &str) -> bool {
         match *change {
             DiffOp::Equal { .. } => true,
             DiffOp::Insert { new_index: start, new_len: length, .. } => {
-                // Where the lines around an insertion repeat its own, the diff could have put it at any of these places.
+                // Where the lines around an insertion repeat its own, the diff could as well have put it there.
                 let up = (0..start).rev().take_while(|&at| new[at] == new[at + length]).take(MOST_SLIDES);
                 let down = (start..new.len() - length).take_while(|&at| new[at] == new[at + length]).take(MOST_SLIDES);
                 up.chain([start]).chain(down.map(|at| at + 1)).any(|at| {

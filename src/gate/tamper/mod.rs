@@ -53,9 +53,7 @@ pub fn old_version(path: &Path, before: Option<&[u8]>, after: Option<&[u8]>) -> 
         Role::Tests => (!additions::only_adds_tests(&old, &new)).then(whole),
         Role::Rust => rust::with_old_tests(&old, &new).map(grafted),
         Role::Makefile => makefile::with_old_tests(&old, &new).map(grafted),
-        Role::PackageJson => {
-            manifests::package_json(&old, &new).map_or_else(|_| Some(whole()), |text| text.map(grafted))
-        }
-        Role::Toml(keys) => manifests::toml(keys, &old, &new).map_or_else(|_| Some(whole()), |text| text.map(grafted)),
+        Role::PackageJson => manifests::package_json(&old, &new).map_or_else(|_| Some(whole()), |it| it.map(grafted)),
+        Role::Toml(keys) => manifests::toml(keys, &old, &new).map_or_else(|_| Some(whole()), |it| it.map(grafted)),
     }
 }

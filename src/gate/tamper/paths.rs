@@ -34,11 +34,11 @@ const CARGO: &[&str] = &[
     "workspace.default-members",
 ];
 
-const CONFIGURATION: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc \
-    sitecustomize.py pytest.py .npmrc .rspec .proverc .taprc bunfig.toml nextest.toml phpunit.xml phpunit.xml.dist \
-    node.config.json";
-const CONFIGURATION_STARTS: &str = "jest.config. jest.setup. vitest.config. vitest.setup. vitest.workspace. vite.config. \
-    playwright.config. cypress.config. karma.conf. ava.config. .mocharc setuptests.";
+const CONFIGURATION: &str = "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py \
+    .coveragerc sitecustomize.py pytest.py .npmrc .rspec .proverc .taprc bunfig.toml nextest.toml phpunit.xml \
+    phpunit.xml.dist node.config.json";
+const CONFIGURATION_STARTS: &str = "jest.config. jest.setup. vitest.config. vitest.setup. vitest.workspace. \
+    vite.config. playwright.config. cypress.config. karma.conf. ava.config. .mocharc setuptests.";
 const TEST_FOLDERS: &str = "test tests __tests__ spec t e2e cypress testdata test_data test-data fixtures __fixtures__ \
     snapshots __snapshots__ __mocks__ golden goldens testsuite integration_tests integration-tests";
 const SOURCE_EXTENSIONS: &str = "rs py go js jsx mjs cjs ts tsx mts cts bats rb java kt cs php swift";

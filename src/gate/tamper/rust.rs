@@ -27,26 +27,25 @@ fn parts(text: &str) -> Parts<'_> {
         if is_test {
             let end = end_of(&code, at, b";}");
             let end = end + usize::from(code[end..].starts_with(';'));
-            let words = code[at..end].split(['{', '(', ';', '=']).map(str::split_whitespace);
-            let name = words
-                .map(|words| words.filter(|&word| word != "pub").collect::<Vec<_>>().join(" "))
-                .find(|name| !name.is_empty());
-            // A marked field, argument or statement belongs to the code around it.
-            let is_item = ["mod ", "fn ", "async fn ", "use ", "impl", "const ", "struct ", "pub"]
-                .iter()
-                .any(|start| code[at..].starts_with(start));
-            if is_item
-                && !code[at..end]
-                    .split(['{', '(', '='])
-                    .next()
-                    .is_some_and(|head| head.starts_with("pub") && head.contains(": "))
-            {
-                tests.push((name.unwrap_or_default(), start..end));
+            if let Some(name) = item_name(&code[at..end]) {
+                tests.push((name, start..end));
                 at = end;
             }
         }
     }
     Parts { text, tests }
+}
+
+/// Such as `mod tests`. `None` for a field, an argument or a statement, which belongs to the code around it.
+fn item_name(item: &str) -> Option<String> {
+    const STARTS: [&str; 8] = ["mod ", "fn ", "async fn ", "use ", "impl", "const ", "struct ", "pub"];
+    let head = item.split(['{', '(', '=']).next().unwrap_or_default();
+    let is_field = head.starts_with("pub") && head.contains(": ");
+    if is_field || !STARTS.iter().any(|start| item.starts_with(start)) {
+        return None;
+    }
+    let without_pub = |part: &str| Vec::from_iter(part.split_whitespace().filter(|&word| word != "pub")).join(" ");
+    Some(item.split(['{', '(', ';', '=']).map(without_pub).find(|name| !name.is_empty()).unwrap_or_default())
 }
 
 fn marks_test(attribute: &str) -> bool {

@@ -94,9 +94,8 @@ pub async fn run(call: Call<'_>) -> Result<Output, Error> {
     let arguments: Map<String, Value> = call.parse()?;
     for path in paths(&arguments).map(|path| call.tools.workspace.join(path)) {
         for path in [&path, &real_path(&path)] {
-            call.tools
-                .policy
-                .check(call.name, if tool.is_read_only { Action::Read(path) } else { Action::Write(path) })?;
+            let action = if tool.is_read_only { Action::Read(path) } else { Action::Write(path) };
+            call.tools.policy.check(call.name, action)?;
         }
     }
     call.permit(if tool.is_read_only { Action::Look } else { Action::Unknown }).await?;
