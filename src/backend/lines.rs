@@ -44,7 +44,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 
     fn whole_line(&mut self) -> Option<Piece> {
-        if let Some(offset) = self.buffer[self.searched..].iter().position(|&byte| byte == b'\n') {
+        if let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
             return Some(self.take(self.searched + offset + 1));
         }
         if self.dropped + self.buffer.len() > MAX_LINE {

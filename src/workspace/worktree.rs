@@ -12,8 +12,7 @@ impl Repository {
     /// The worktree called `name`, if an earlier run left it whole.
     pub fn existing_worktree(&self, name: &str) -> Result<Option<Workspace>, Error> {
         let root = self.worktrees().join(name);
-        let git_dir = git_dir_of(&root)
-            .filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")) && dir.join("HEAD").exists());
+        let git_dir = self.git_dir_of_own(&root).filter(|dir| dir.join("HEAD").exists());
         git_dir.map(|git_dir| Workspace::new(self, root, git_dir, self.state.join(name))).transpose()
     }
 
@@ -24,7 +23,7 @@ impl Repository {
         }
         let _adding = self.adding.lock().await;
         let root = self.worktrees().join(name);
-        self.remove_worktree(name);
+        remove_all(self.folders_of(name));
         let add = ["worktree", "add", "-q", "--force", "--force", "--detach", "--no-checkout"].map(OsStr::new);
         self.git.run(&[&add[..], &[root.as_os_str(), at.as_str().as_ref()]].concat()).await?;
         let missing = || files::failed("find", &root)(std::io::ErrorKind::NotFound.into()).into();
@@ -32,18 +31,23 @@ impl Repository {
     }
 
     pub fn remove_worktrees(&self) {
-        for worktree in fs::read_dir(self.worktrees()).into_iter().flatten().flatten() {
-            self.remove_worktree(&worktree.file_name().to_string_lossy());
-        }
+        let names = fs::read_dir(self.worktrees()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        std::thread::scope(|scope| {
+            for folders in names.map(|name| self.folders_of(&name.to_string_lossy())) {
+                scope.spawn(|| remove_all(folders));
+            }
+        });
     }
 
-    /// `git worktree prune` would also forget the user's worktrees on drives that are not mounted.
-    fn remove_worktree(&self, name: &str) {
+    /// All that belongs to a worktree. `git worktree prune` would also forget the user's, on drives that are not mounted.
+    fn folders_of(&self, name: &str) -> Vec<PathBuf> {
         let root = self.worktrees().join(name);
-        let git_dir = git_dir_of(&root).filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")));
-        for dir in git_dir.into_iter().chain([root, self.state.join(name)]) {
-            let _ = fs::remove_dir_all(dir);
-        }
+        let git_dir = self.git_dir_of_own(&root);
+        git_dir.into_iter().chain([root, self.state.join(name)]).collect()
+    }
+
+    fn git_dir_of_own(&self, worktree: &Path) -> Option<PathBuf> {
+        git_dir_of(worktree).filter(|dir| dir.parent() == Some(&self.common_dir.join("worktrees")))
     }
 
     fn worktrees(&self) -> PathBuf {
@@ -53,6 +57,10 @@ impl Repository {
     pub fn worktrees_in(state: &Path) -> PathBuf {
         state.join("worktrees")
     }
+}
+
+fn remove_all(folders: Vec<PathBuf>) {
+    folders.iter().for_each(|folder| _ = fs::remove_dir_all(folder));
 }
 
 fn git_dir_of(worktree: &Path) -> Option<PathBuf> {
