@@ -163,6 +163,19 @@ pub fn real_path(path: &Path) -> PathBuf {
     follow(PathBuf::new(), std::path::absolute(path).as_deref().unwrap_or(path), &mut 40)
 }
 
+/// `path` with `.` and `..` worked out from its text alone. A relative one may still start with `..`.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if plain.file_name().is_some() || plain.has_root() => _ = plain.pop(),
+            _ => plain.push(part),
+        }
+    }
+    plain
+}
+
 /// The top of the git repository that `path` is in, going by the folders alone.
 pub fn repository_top(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").exists())

@@ -19,4 +19,4 @@ pub use bench::{Bench, Error, Prepare, timeout};
 pub use compare::{Kind, Regression, added_passing, regressions};
 pub use detect::detect_checks;
 pub use foresight::{Foresight, Obstacle};
-pub use report::{Reach, Report, Tally, TestState};
+pub use report::{Reach, Report};

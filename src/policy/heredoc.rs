@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 use tree_sitter::{Node, Tree};
 
 use super::syntax;
@@ -55,6 +55,14 @@ pub fn separate(script: &str) -> Option<Separated> {
     let is_certain = (1..=MAX_DOCUMENTS).contains(&places.len())
         && places.iter().all(|&(opening, line_end)| is_opening(tree.root_node(), opening, line_end));
     is_certain.then_some(Separated { line: kept, tree, expansions })
+}
+
+/// For a script that cannot be [separated](separate): what would run if all that follows an opening were its document.
+pub fn possible_expansions(script: &str) -> Vec<String> {
+    let is_expanded = |word: &Match| !word.as_str().contains(['\'', '"', '\\']);
+    let first = OPENING.captures_iter(script).filter_map(|found| found.get(2)).find(is_expanded);
+    let rest = first.and_then(|word| script[word.end()..].split_once('\n'));
+    rest.map(|(_, rest)| expansions(rest)).unwrap_or_default()
 }
 
 /// Takes the document that `word` opens from `lines`, and returns its expansions.

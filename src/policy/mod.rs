@@ -17,9 +17,8 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 
 pub use approval::{Answer, Mode, Question, Risk};
 use paths::Paths;
-pub use paths::without_dots;
+pub use rule::Rule;
 use rule::Scope;
-pub use rule::{Rule, RuleError};
 pub use shell::Script;
 
 use crate::files::below_home;

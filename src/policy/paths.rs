@@ -1,10 +1,10 @@
 //! The paths that a rule covers.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::files::{below_home, real_path};
+use crate::files::{below_home, real_path, without_dots};
 
 /// A pattern as in `.gitignore`. Letter case is ignored, as some file systems ignore it.
 #[derive(Clone, Debug)]
@@ -70,17 +70,4 @@ fn matcher(lines: impl IntoIterator<Item = String>) -> Result<Gitignore, String>
 /// `path` without its leading slash, `.` and `..`.
 fn rootless(path: &Path) -> PathBuf {
     without_dots(&Path::new("/").join(path)).iter().skip(1).collect()
-}
-
-/// `path` with `.` and `..` worked out from its text alone. A relative one may still start with `..`.
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if plain.file_name().is_some() || plain.has_root() => _ = plain.pop(),
-            _ => plain.push(part),
-        }
-    }
-    plain
 }

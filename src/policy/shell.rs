@@ -75,7 +75,10 @@ impl Script {
                 self.add_tree(&line, Some(tree));
                 expansions.iter().for_each(|line| self.add_tree(line, syntax::parse(line)));
             }
-            None => self.add_tree(line, syntax::parse(line)),
+            None => {
+                self.add_tree(line, syntax::parse(line));
+                heredoc::possible_expansions(line).iter().for_each(|line| self.add_tree(line, syntax::parse(line)));
+            }
         }
         let inner: Vec<_> =
             self.commands[first..].iter().filter_map(|words| unwrapped(words).find_map(inner_script)).collect();

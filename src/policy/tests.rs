@@ -89,6 +89,8 @@ fn a_here_document_can_stand_anywhere_and_hides_no_command() {
         "x=$(cat <<E; @\ntext\nE\n)",
         "sh -c 'cat <<E >f; @\ntext\nE'",
         "<<E @\ntext\nE",
+        "cat >f <<E \\\n-\n`@`\nE",
+        "echo 'a <<b'; cat <<E\n`@`\nE",
         // These only look like one, or end elsewhere than they seem to.
         "echo '<<E'\n@\nE",
         "ls # <<E\n@\nE",

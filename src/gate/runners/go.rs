@@ -46,7 +46,7 @@ impl Runner for Go {
             && ["ok  ", "FAIL", "?   "].contains(&status)
         {
             self.end_package(status == "FAIL", rest, results);
-        } else if line.starts_with("panic: ") && (self.verbose || !self.batch.0.is_empty()) {
+        } else if line.starts_with("panic: ") && (self.verbose || !self.batch.named.is_empty()) {
             results.reached(Reach::Partial);
         } else if line == "no packages to test" {
             results.reached(Reach::NoTests);
@@ -88,7 +88,7 @@ impl Go {
                     self.failing.set(&json.package, state);
                 }
             }
-            (Some(TestState::Failed), None) if self.failing.0.remove(&json.package).is_none() => {
+            (Some(TestState::Failed), None) if self.failing.named.remove(&json.package).is_none() => {
                 results.add(&json.package, TestState::Failed);
                 results.reached(Reach::Partial);
             }

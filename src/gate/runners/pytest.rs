@@ -85,7 +85,7 @@ impl Pytest {
             results.reached(Reach::Partial);
         }
         // A test can pass and then fail in its teardown.
-        self.batch.set(name, self.batch.0.get(name).map_or(state, |&known| state.max(known)));
+        self.batch.set(name, self.batch.named.get(name).map_or(state, |&known| state.max(known)));
         Some(state)
     }
 

@@ -8,6 +8,7 @@ use crate::text::head;
 
 /// Tests beyond this many are counted, not named.
 const MOST_NAMES: usize = 200_000;
+const FURTHER: &str = "further tests";
 const LONGEST_NAME: usize = 400;
 
 pub struct Results {
@@ -33,7 +34,7 @@ impl Results {
                 *tally = tally.plus(Tally::of(state, 1));
                 *known = state.max(*known);
             }
-            None if is_full => self.count("further tests", Tally::of(state, 1)),
+            None if is_full => self.count(FURTHER, Tally::of(state, 1)),
             None => _ = self.tests.insert(name, state),
         }
     }
@@ -41,7 +42,7 @@ impl Results {
     /// Records tests that the runner does not name.
     pub fn count(&mut self, group: &str, tally: Tally) {
         if tally != Tally::default() {
-            let group = if self.is_full() { "further tests".to_owned() } else { self.stable(group) };
+            let group = if self.is_full() { FURTHER.to_owned() } else { self.stable(group) };
             let known = self.counts.entry(group).or_default();
             *known = known.plus(tally);
         }
@@ -70,22 +71,44 @@ impl Results {
 
 /// The tests of one run of a runner that may mention each several times, or name their package only afterwards.
 #[derive(Default)]
-pub struct Batch(pub BTreeMap<String, TestState>);
+pub struct Batch {
+    pub named: BTreeMap<String, TestState>,
+    further: Tally,
+}
 
 impl Batch {
     /// The last word on a test holds.
     pub fn set(&mut self, name: &str, state: TestState) {
-        if self.0.len() < MOST_NAMES {
-            self.0.insert(head(name, LONGEST_NAME).to_owned(), state);
+        let name = head(name, LONGEST_NAME);
+        if self.named.len() < MOST_NAMES || self.named.contains_key(name) {
+            self.named.insert(name.to_owned(), state);
+        } else {
+            self.further = [self.further, Tally::of(state, 1)].into_iter().sum();
         }
     }
 
     pub fn tally(&self) -> Tally {
-        self.0.values().map(|&state| Tally::of(state, 1)).sum()
+        self.named.values().map(|&state| Tally::of(state, 1)).chain([self.further]).sum()
     }
 
     /// Moves the tests to `results`, under names that `rename` makes.
     pub fn hand_over(&mut self, results: &mut Results, rename: impl Fn(&str) -> String) {
-        std::mem::take(&mut self.0).into_iter().for_each(|(name, state)| results.add(&rename(&name), state));
+        let Self { named, further } = std::mem::take(self);
+        named.into_iter().for_each(|(name, state)| results.add(&rename(&name), state));
+        results.count(FURTHER, further);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_past_the_last_name_is_counted() {
+        let (mut batch, mut results) = (Batch::default(), Results::new(Path::new("")));
+        (0..MOST_NAMES).for_each(|number| batch.set(&number.to_string(), TestState::Passed));
+        ["0", "one more"].into_iter().for_each(|name| batch.set(name, TestState::Failed));
+        batch.hand_over(&mut results, str::to_owned);
+        assert_eq!((results.tests["0"], results.counts[FURTHER].failed), (TestState::Failed, 1));
     }
 }

@@ -54,7 +54,7 @@ impl Runner for Unittest {
     }
 
     fn finish(&mut self, results: &mut Results) {
-        if self.batch.0.keys().any(|name| name.starts_with("unittest.loader.")) {
+        if self.batch.named.keys().any(|name| name.starts_with("unittest.loader.")) {
             results.reached(Reach::Partial);
         }
         self.batch.hand_over(results, str::to_owned);

@@ -22,7 +22,7 @@ pub fn only_adds_tests(old: &str, new: &str) -> bool {
     let [old, new] =
         [old, new].map(|text| text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>());
     let deadline = Instant::now() + Duration::from_secs(1);
-    similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline)).iter().all(|change| {
+    similar::capture_diff_slices_deadline(Algorithm::RawMyers, &old, &new, Some(deadline)).iter().all(|change| {
         match *change {
             DiffOp::Equal { .. } => true,
             DiffOp::Insert { new_index: start, new_len: length, .. } => {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::policy::{syntax, without_dots};
+use crate::files::without_dots;
+use crate::policy::syntax;
 
 const LAUNCHERS: &str =
     "sh bash dash zsh . source env exec time timeout python python3 node deno bun tsx npx ruby perl php uv poetry run";

@@ -211,3 +211,11 @@ fn scripts_are_told_from_programs_under_test() {
         assert_eq!(named_by(command, Path::new(path)), expected, "{command}");
     }
 }
+
+#[test]
+fn many_tests_may_be_added_between_old_ones() {
+    let test = |name: String| format!("def test_{name}():\n    value = make()\n    assert value\n\n");
+    let before = String::from_iter((0..400).map(|n| test(format!("old_{n}"))));
+    let after = String::from_iter((0..400).map(|n| test(format!("old_{n}")) + &test(format!("new_{n}"))));
+    assert_eq!(old("tests/test_a.py", Some(&before), Some(&after)), None);
+}
