@@ -6,7 +6,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Backend, Control, Failure, Link, Metering, Task};
+use super::{Backend, Control, Failure, Link, Task};
 use crate::engine::{self, Engine, Parts, Store};
 use crate::llm::Model;
 use crate::tools::{self, Toolbox};
@@ -33,10 +33,6 @@ impl Backend for Builtin {
             Ok(model) => format!("the built-in agent, with {} from {}", model.id(), model.provider()),
             Err(problem) => format!("the built-in agent, but {problem}"),
         }
-    }
-
-    fn metering(&self, model: Option<&str>) -> Metering {
-        Metering { tokens: true, cost: (self.connect)(model).is_ok_and(|model| model.is_priced()) }
     }
 
     fn run<'a>(&'a self, task: &'a Task, link: Link) -> LocalBoxFuture<'a, Result<String, Failure>> {

@@ -222,7 +222,7 @@ mod tests {
                 prop_assert!(started.insert(n) && needs(n).all(|need| landed.contains(&need)));
                 next.set_status(if nodes[n].0 { Status::Blocked } else { Status::Verified });
                 landed.extend((!nodes[n].0).then_some(n));
-                backlog.put(next);
+                prop_assert!(backlog.replace(next).is_none());
             }
             prop_assert!((0..nodes.len()).all(|n| started.contains(&n) == needs(n).all(|need| landed.contains(&need))));
         }
@@ -257,7 +257,7 @@ mod tests {
                 let Some(mut next) = backlog.ready(&Filter::default()).first().copied().cloned() else { break };
                 prop_assert!(expected.contains(&&next));
                 next.set_status(Status::Verified);
-                backlog.put(next);
+                prop_assert!(backlog.replace(next).is_none());
             }
             prop_assert_eq!(backlog.done() == nodes.len(), cycles.is_empty());
         }

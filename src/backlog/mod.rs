@@ -20,11 +20,11 @@ use std::path::{Path, PathBuf};
 pub use feature::Feature;
 pub use filter::Filter;
 pub use migrate::migrate;
-pub use places::{is_feature_file, is_safe_id, spec_path};
+pub use places::{is_feature_file, spec_path};
 pub use problem::Problem;
 pub use status::Status;
-pub use sync::{Conflict, SyncReport, sync};
-pub use todo::{Todo, TodoState, Todos};
+pub use sync::{SyncReport, sync};
+pub use todo::{TodoState, Todos};
 
 use crate::files;
 use crate::layout::FEATURES;
@@ -117,15 +117,6 @@ impl Backlog {
         }
         problems.sort_by_key(|problem| !problem.fatal);
         problems
-    }
-
-    /// Adds a feature in memory, in place of whatever was read from its file.
-    pub fn put(&mut self, feature: Feature) {
-        if let Some(feature) = self.replace(feature) {
-            self.forget(&HashSet::from([feature.path.as_path()]));
-            self.features.push(feature);
-            self.arrange();
-        }
     }
 
     /// Reads again the feature files among `changed`, which are relative to the project and may be new or gone.

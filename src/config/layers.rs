@@ -9,7 +9,7 @@ use crate::files;
 use crate::layout::CONFIG;
 
 /// Parsing takes many times a file's size in memory.
-const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 /// The parser quotes the faulty line, however long it is.
 const LONGEST_COMPLAINT: usize = 1000;
@@ -23,14 +23,17 @@ pub struct Layer {
 
 impl Layer {
     pub fn read(path: PathBuf) -> Result<Self, Error> {
+        if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+            return Err(Error::Invalid {
+                path,
+                message: format!("it is larger than {} MiB; shorten it", MAX_BYTES >> 20),
+            });
+        }
         Ok(Self { text: files::read_text(&path)?.unwrap_or_default(), path })
     }
 
     /// The keys that `T` declares. Each part of aidd reads its own; the others are ignored.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        if self.text.len() > MAX_BYTES {
-            return Err(self.invalid(format!("it is larger than {} MiB; shorten it", MAX_BYTES >> 20)));
-        }
         toml::from_str(&self.text).map_err(|error| self.invalid(self.complaint(&error)))
     }
 

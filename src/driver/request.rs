@@ -20,8 +20,8 @@ pub fn config_layers(home: &Home, project: &Path) -> Result<Layers, Error> {
     let user = Layer::read(home.config.join("config.toml"))?;
     let is_users = || last_end(&state).is_some_and(|end| files::changed_after(&path, end));
     let is_suspect = project.exists() && State::read(&state)?.may_hold_agents_edits() && !is_users();
-    let text = files::read_text(&if is_suspect { state.join(CONFIG_COPY) } else { path.clone() })?;
-    Ok(Layers { user, project: Layer { path, text: text.unwrap_or_default() } })
+    let Layer { text, .. } = Layer::read(if is_suspect { state.join(CONFIG_COPY) } else { path.clone() })?;
+    Ok(Layers { user, project: Layer { path, text } })
 }
 
 pub fn check_request(options: &Options) -> Result<(), Error> {

@@ -18,7 +18,6 @@ use std::rc::Rc;
 
 pub use change::{Change, Entry, Oid};
 pub use config_guard::ConfigGuard;
-pub use merge::Rebased;
 pub use objects::{Commit, RefUpdate};
 pub use remote::Remote;
 

@@ -153,7 +153,11 @@ impl Assembly {
         let (name, piece) = (text(&fragment["function"]["name"]), arguments(&fragment["function"]["arguments"]));
         let begins_another = |call: &Call| {
             let differs = |new: &str, old: &str| !new.is_empty() && !old.is_empty() && new != old;
-            let restarts = || piece.starts_with('{') && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+            let restarts = || {
+                piece.starts_with('{')
+                    && call.arguments.trim_end().ends_with('}')
+                    && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok()
+            };
             !name.is_empty() && (differs(id, &call.id) || differs(name, &call.name) || restarts())
         };
         let at_index = |partial: &PartialCall| index.is_none() || partial.index == index;

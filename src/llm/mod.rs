@@ -73,9 +73,6 @@ pub trait Model {
     /// In tokens, if it is known.
     fn context_window(&self) -> Option<u64>;
 
-    /// Whether its cost will be known, even if its fallback takes over.
-    fn is_priced(&self) -> bool;
-
     /// The next turn of `history`, after any retries. Dropping the future breaks off the request.
     fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>>;
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::files::MAX_FILE_BYTES;
 use crate::text::head;
 
 /// How much of a file is compared loosely when nothing matches, and how many lines of it are shown.
@@ -23,6 +24,8 @@ pub enum Refusal {
     Absent,
     #[error("old_text was not found. The nearest text starts at line {line}:\n{text}")]
     Near { line: usize, text: String },
+    #[error("The result would be larger than {} MiB.", MAX_FILE_BYTES >> 20)]
+    TooLarge,
     #[error("line must be from 1 to {0}.")]
     NoSuchLine(usize),
 }
@@ -42,6 +45,11 @@ pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, u
     if old == new {
         return Err(Refusal::Unchanged);
     }
+    let growth = new.len().saturating_sub(old.len()) * plain.matches(&old).count();
+    if (text.len() + growth) as u64 > MAX_FILE_BYTES {
+        return Err(Refusal::TooLarge);
+    }
+
     let endings = endings(text);
     let (old_breaks, new_breaks) = (old.matches('\n').count(), new.matches('\n').count());
     let same_at_end = old.rsplit('\n').zip(new.rsplit('\n')).take_while(|(old, new)| old == new).count();
@@ -136,6 +144,11 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_file_is_not_blown_up() {
+        assert_eq!(replace(&"a".repeat(40_000), "a", &"b".repeat(1000), true), Err(Refusal::TooLarge));
+    }
 
     #[test]
     fn each_line_keeps_its_own_ending() {

@@ -78,7 +78,7 @@ impl Skills {
                 return Err(SkillError::Collision { name, first, second: folder });
             }
             Arc::make_mut(&mut self.0).insert(name, skill);
-            if self.0.len() > MAX_SKILLS {
+            if self.0.values().filter(|skill| skill.folder.is_some()).count() > MAX_SKILLS {
                 return Err(SkillError::TooMany);
             }
         }

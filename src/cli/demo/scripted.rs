@@ -74,10 +74,6 @@ impl Model for Scripted {
         None
     }
 
-    fn is_priced(&self) -> bool {
-        true
-    }
-
     fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>> {
         Box::pin(async move {
             let ended = || Error::Permanent("the demo's script has run out, so a step went wrong above".into());

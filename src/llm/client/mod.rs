@@ -217,10 +217,6 @@ impl Model for Client {
         self.endpoint.settings.context_window.map(u64::from).or_else(|| self.prices.listing(self.id())?.context)
     }
 
-    fn is_priced(&self) -> bool {
-        self.has_price(self.id()) && self.unpriced_fallback().is_none()
-    }
-
     fn answer<'a>(&'a mut self, history: &'a History, watch: Watch<'a>) -> LocalBoxFuture<'a, Result<Answer, Error>> {
         Box::pin(self.answer_with_retries(history, watch))
     }
