@@ -225,7 +225,12 @@ impl Piece {
         if self.held.changes.is_empty() {
             return Ok(());
         }
-        let rebased = workspace.git.rebase(&self.held.changes, snapshot, is_notes).await?;
+        let mut rebased = workspace.git.rebase(&self.held.changes, snapshot, is_notes).await?;
+        let left_out = workspace.left_out();
+        let overwrites = |change: &mut Change| {
+            left_out.keys().any(|path| path.starts_with(&change.path) || change.path.starts_with(path))
+        };
+        rebased.conflicts.extend(rebased.changes.extract_if(.., overwrites).map(|it| (it.path, String::new())));
         self.held.changes = rebased.changes;
         if !rebased.conflicts.is_empty() {
             self.held.claim = None;

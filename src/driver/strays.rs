@@ -23,25 +23,37 @@ pub async fn note(session: &Session) -> Result<(), Error> {
 
 /// Saves and reports each noted commit that no ref leads to any more.
 pub async fn keep(session: &Session) -> Result<(), Error> {
-    let git = &session.desk.project.git;
-    let noted = files::read(&record(session))?.and_then(|bytes| serde_json::from_slice::<Tips>(&bytes).ok());
-    if let Some(mut gone) = noted {
-        let present = tips(git).await?;
-        gone.retain(|name, _| !present.contains_key(name));
-        let unreachable = unreachable(git, &gone).await?;
-        gone.retain(|_, commit| unreachable.contains(commit));
-        git.update_refs(&Vec::from_iter(unreachable.iter().map(keepsake))).await?;
-        for (name, commit) in gone {
-            let reason = format!("it was deleted during the run; its commit is kept on {}", keepsake(&commit).name);
-            session.flag(&session.events, name, reason);
-        }
+    let noted = files::read(&record(session))?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    if let Some(noted) = noted
+        && let Err(error) = save(session, noted).await
+    {
+        session.events.warn(format!("Cannot look for branches and stashes that were deleted: {error}"));
     }
     Ok(files::remove(&record(session))?)
 }
 
+async fn save(session: &Session, mut gone: Tips) -> Result<(), Error> {
+    let git = &session.desk.project.git;
+    let present = tips(git).await?;
+    gone.retain(|name, _| !present.contains_key(name));
+    let unreachable = unreachable(git, &gone).await?;
+    git.update_refs(&Vec::from_iter(unreachable.iter().map(keepsake))).await?;
+    for (name, commit) in gone {
+        let fate = match unreachable.contains(&commit) {
+            true => format!("its commit is kept on {}", keepsake(&commit).name),
+            false if git.has(&commit) => continue,
+            false => format!("git has pruned its commit, {}", commit.short()),
+        };
+        session.flag(&session.events, name, format!("it was deleted during the run; {fate}"));
+    }
+    Ok(())
+}
+
 async fn tips(git: &Git) -> Result<Tips, Error> {
+    let format = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
+    let list = ["for-each-ref", format, "refs/heads", "refs/tags"];
     let (refs, stashes) = tokio::try_join!(
-        git.text(&["for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags"]),
+        git.text(&list),
         git.ask(&["log", "--walk-reflogs", "--no-show-signature", "--format=stash %H", "refs/stash", "--"]),
     )?;
     let refs = refs.lines().filter(|line| !line.starts_with("refs/heads/aidd/")).filter_map(|it| it.split_once(' '));
@@ -55,16 +67,12 @@ async fn unreachable(git: &Git, tips: &Tips) -> Result<HashSet<Oid>, Error> {
         return Ok(HashSet::new());
     }
     let input = String::from_iter(tips.values().map(|commit| format!("{commit}\n")));
-    let arguments = ["rev-list", "--ignore-missing", "--objects", "--stdin", "--not", "--all"];
+    // A partial clone would otherwise ask its remote for what is missing.
+    let arguments = ["rev-list", "--ignore-missing", "--missing=allow-any", "--stdin", "--not", "--all"];
     let listed = git.feed(&arguments, input.as_bytes()).await?;
     let wanted: HashSet<_> = tips.values().collect();
     let listed = String::from_utf8_lossy(&listed);
-    Ok(listed
-        .lines()
-        .filter_map(|line| line.split(' ').next())
-        .map(Oid::new)
-        .filter(|it| wanted.contains(it))
-        .collect())
+    Ok(listed.lines().map(Oid::new).filter(|it| wanted.contains(it)).collect())
 }
 
 fn record(session: &Session) -> PathBuf {

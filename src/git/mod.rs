@@ -91,9 +91,11 @@ impl Git {
     pub fn command(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new("git");
         command.arg("-C").arg(&self.dir).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
-        command
-            .args(self.skips_checksum.then_some(["-c", "index.skipHash=true"]).into_iter().flatten())
-            .args(arguments);
+        if self.skips_checksum {
+            // The shared part of a split index is named after its checksum.
+            command.args(["-c", "index.skipHash=true", "-c", "core.splitIndex=false"]);
+        }
+        command.args(arguments);
         for name in LOCATION_VARIABLES {
             command.env_remove(name);
         }

@@ -34,6 +34,10 @@ impl Git {
         Ok(false)
     }
 
+    pub fn has(&self, object: &Oid) -> bool {
+        self.serve(MEASURE, |server| size_of(server, object.as_str())).is_ok()
+    }
+
     /// Stores `bytes` as they are.
     pub fn store(&self, bytes: &[u8]) -> Result<Oid, Error> {
         self.write(WRITE_BLOB, bytes)

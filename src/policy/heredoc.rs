@@ -58,8 +58,11 @@ pub fn separate(script: &str) -> Option<Separated> {
 }
 
 /// For a script that cannot be [separated](separate): what would run if all that follows an opening were its document.
-pub fn possible_expansions(script: &str) -> Vec<String> {
-    let is_expanded = |word: &Match| !word.as_str().contains(['\'', '"', '\\']);
+pub fn possible_expansions(script: &str, tree: &Tree) -> Vec<String> {
+    let is_expanded = |word: &Match| {
+        let node = tree.root_node().descendant_for_byte_range(word.start(), word.start() + 1);
+        node.is_some_and(|node| node.kind() == "heredoc_start") && !word.as_str().contains(['\'', '"', '\\'])
+    };
     let first = OPENING.captures_iter(script).filter_map(|found| found.get(2)).find(is_expanded);
     let rest = first.and_then(|word| script[word.end()..].split_once('\n'));
     rest.map(|(_, rest)| expansions(rest)).unwrap_or_default()

@@ -76,8 +76,10 @@ impl Script {
                 expansions.iter().for_each(|line| self.add_tree(line, syntax::parse(line)));
             }
             None => {
-                self.add_tree(line, syntax::parse(line));
-                heredoc::possible_expansions(line).iter().for_each(|line| self.add_tree(line, syntax::parse(line)));
+                let tree = syntax::parse(line);
+                let expansions = tree.as_ref().map(|tree| heredoc::possible_expansions(line, tree)).unwrap_or_default();
+                self.add_tree(line, tree);
+                expansions.iter().for_each(|line| self.add_tree(line, syntax::parse(line)));
             }
         }
         let inner: Vec<_> =

@@ -91,6 +91,8 @@ fn a_here_document_can_stand_anywhere_and_hides_no_command() {
         "<<E @\ntext\nE",
         "cat >f <<E \\\n-\n`@`\nE",
         "echo 'a <<b'; cat <<E\n`@`\nE",
+        "node -e 'x = 1 << 3;\nlog(`${x} (`)'; @",
+        "cat >f <<'E'\n<<X\n`f(x)`\nE\necho $((1<<2)); @",
         // These only look like one, or end elsewhere than they seem to.
         "echo '<<E'\n@\nE",
         "ls # <<E\n@\nE",

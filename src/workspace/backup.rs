@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::Workspace;
 use super::carry::{files_below, mirror};
+use super::excludes::looks_secret;
 use crate::files;
 
 /// Large files are copied, the smallest first, up to this much in all. The others only get a second name.
@@ -21,6 +22,8 @@ pub struct Backup {
     private: BTreeSet<PathBuf>,
     /// Those of which this run has kept an overwritten version.
     kept: RefCell<BTreeSet<PathBuf>>,
+    /// What the agents of the work in hand have made, and so may delete again.
+    theirs: RefCell<BTreeSet<PathBuf>>,
 }
 
 /// Files that were overwritten, and the folder that has what they held.
@@ -29,19 +32,30 @@ pub type Overwritten = (Vec<PathBuf>, PathBuf);
 impl Backup {
     /// `private` are ignored files and secrets. Whatever snapshots leave out is guarded too.
     pub fn of(private: BTreeSet<PathBuf>) -> Self {
-        Self { private, kept: RefCell::default() }
+        Self { private, ..Self::default() }
     }
 
     pub fn is_private(&self, path: &Path) -> bool {
         self.private.contains(path)
     }
 
-    pub fn make(&self, project: &Workspace) -> Result<(), files::Error> {
+    /// Leaves a file unguarded until other work starts, unless it was there when the backup was made.
+    pub fn leave_to_agents(&self, project: &Workspace, path: &Path) {
+        if [copies(project), links(project)].iter().all(|folder| !folder.join(path).exists()) && !looks_secret(path) {
+            self.theirs.borrow_mut().insert(path.to_owned());
+        }
+    }
+
+    pub fn make(&self, project: &Workspace, is_new_work: bool) -> Result<(), files::Error> {
+        self.theirs.borrow_mut().retain(|_| !is_new_work);
         let copy = |path: &PathBuf| mirror(&project.root, &copies(project), path, |_, target| target);
         self.private.iter().try_for_each(copy)?;
         let _ = fs::remove_dir_all(links(project));
         let size = |path: &Path| project.root.join(path).metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
-        let others = project.left_out().into_keys().filter(|path| !self.is_private(path));
+        let others = project
+            .left_out()
+            .into_keys()
+            .filter(|path| !self.is_private(path) && !self.theirs.borrow().contains(path));
         let mut total = 0;
         for (size, path) in BTreeSet::from_iter(others.filter_map(|path| Some((size(&path)?, path)))) {
             total += size;
@@ -62,9 +76,14 @@ impl Backup {
         let (copies, links) = (copies(project), links(project));
         for path in files_below(&copies, usize::MAX, &copies) {
             let (file, copy) = (project.root.join(&path), copies.join(&path));
-            if file.symlink_metadata().is_err() {
-                mirror(&copies, &project.root, &path, |_, target| target)?;
-            } else if differ(&file, &copy) && self.is_worth_keeping(&path, &copy) {
+            let is_there = || file.symlink_metadata().is_ok();
+            let keeps = if is_there() {
+                differ(&file, &copy) && self.is_worth_keeping(&path, &copy)
+            } else {
+                // Something else may stand in the place of its folder.
+                mirror(&copies, &project.root, &path, |_, target| target).is_err() || !is_there()
+            };
+            if keeps {
                 mirror(&copies, copied_to, &path, |_, target| target)?;
                 copied.push(path);
             }

@@ -7,6 +7,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::excludes::looks_secret;
 use super::{Error, Workspace};
+use crate::git::{Change, Oid};
 use crate::layout::AIDD;
 use crate::{files, git};
 
@@ -51,6 +52,13 @@ impl Workspace {
             found if found.is_file() && access(&full, AccessFlags::R_OK).is_err() => Some("cannot be read"),
             _ => None,
         })
+    }
+
+    /// The changes up to `snapshot`, which is the last. A file that has outgrown snapshots was not deleted.
+    pub fn changes(&self, from: &Oid, snapshot: &Oid) -> Result<Vec<Change>, Error> {
+        let mut changes = self.git.diff(from, snapshot)?;
+        changes.retain(|change| change.to.is_some() || self.size_of(&change.path) <= LARGEST_NEW_FILE);
+        Ok(changes)
     }
 
     async fn is_committed(&self, path: &Path) -> Result<bool, Error> {

@@ -104,7 +104,7 @@ impl Attempt {
         let undone = if is_review { Vec::new() } else { Change::all_reversed(&self.piece.held.changes) };
         let (base, position) = (workspace.git.tree_with(&self.snapshot, &undone)?, workspace.position().await?);
         if !session.desk.isolated {
-            session.carry.borrow().backup.make(workspace)?;
+            session.carry.borrow().backup.make(workspace, self.piece.tally.iterations == 1 && !is_review)?;
             if !self.piece.held.changes.iter().any(|change| change.path.ends_with(CONFIG)) {
                 files::mirror(&workspace.dir.join(CONFIG), &session.state.join(CONFIG_COPY))?;
             }

@@ -113,7 +113,7 @@ impl Attempt {
         let workspace = self.job.workspace.clone();
         let earlier = std::mem::replace(&mut self.snapshot, workspace.snapshot().await?);
         let (work, mut adopted, mut undone) = (Change::paths(&self.piece.held.changes), Vec::new(), Vec::new());
-        for change in workspace.git.diff(&earlier, &self.snapshot)? {
+        for change in workspace.changes(&earlier, &self.snapshot)? {
             let local = workspace.local(&change.path);
             let is_work = work.contains(&*change.path);
             let is_guarded =

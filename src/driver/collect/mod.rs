@@ -72,7 +72,7 @@ impl Collector<'_> {
         self.restore_unsnapshotted()?;
         let mut claim = self.take_back_feature()?;
         let mut snapshot = workspace.snapshot().await?;
-        let mut changes = git.diff(&running.base, &snapshot)?;
+        let mut changes = workspace.changes(&running.base, &snapshot)?;
 
         let from = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.from)).collect::<Side>();
         let to = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.to)).collect::<Side>();
@@ -155,7 +155,7 @@ impl Collector<'_> {
         if rules_changed {
             claim.hidden = self.hidden_test_files().await?;
         }
-        claim.leaves_files = self.flag_left_out();
+        claim.leaves_files = self.flag_left_out()?;
         kept.retain(|change| change.from != change.to);
         Ok(Collected { changes: kept, claim, snapshot })
     }

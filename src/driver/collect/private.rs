@@ -132,15 +132,19 @@ impl Collector<'_> {
     }
 
     /// True if the agent has written files that can be in no commit.
-    pub(super) fn flag_left_out(&self) -> bool {
+    pub(super) fn flag_left_out(&self) -> Result<bool, Error> {
+        let backup = &self.session.carry.borrow().backup;
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for (path, why) in self.workspace.left_out() {
             let is_written = files::changed_after(&self.workspace.root.join(&path), self.running.started);
-            if is_written && !self.session.carry.borrow().backup.is_private(&path) {
+            if is_written && !backup.is_private(&path) {
+                if !self.workspace.git.entries(&self.running.base, &[&path])?.contains_key(&path) {
+                    backup.leave_to_agents(self.workspace, &path);
+                }
                 by_reason.entry(why).or_default().push(path);
             }
         }
         by_reason.iter().for_each(|(why, paths)| self.flag(paths, &format!("not committed: it {why}")));
-        !by_reason.is_empty()
+        Ok(!by_reason.is_empty())
     }
 }

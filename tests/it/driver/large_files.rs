@@ -1,7 +1,7 @@
 //! Files that are too large for a snapshot.
 
 use super::BUILD;
-use crate::support::World;
+use crate::support::{Ran, World};
 
 /// The user's file, which starts with the line `mine`.
 fn add_data(world: &World, mebibytes: u64) {
@@ -12,6 +12,11 @@ fn add_data(world: &World, mebibytes: u64) {
 /// A shell command that makes `path` 101 MiB long.
 fn inflate(path: &str) -> String {
     format!("dd if=/dev/null of={path} bs=1048576 seek=101 2> /dev/null")
+}
+
+/// The folder that a run names for what was overwritten.
+fn kept_in(ran: &Ran) -> String {
+    ran.text().split_once("what it held is in ").unwrap().1.lines().next().unwrap().to_owned()
 }
 
 fn holds_a_large_object(world: &World) -> bool {
@@ -34,7 +39,7 @@ fn one_that_is_overwritten_is_kept_once() {
         let world = World::backlog(&["a", "b"]);
         add_data(&world, 11);
         let ran = world.drive(&format!("{overwrite}; {BUILD}"), &[]).exits(0);
-        let folder = ran.text().split_once("what it held is in ").unwrap().1.lines().next().unwrap().to_owned();
+        let folder = kept_in(&ran);
         assert_eq!(world.sh(&format!("head -n 1 '{folder}/data'")), "mine");
         assert_eq!(world.sh(&format!("find '{folder}/..' -size +10M | wc -l")).trim(), "1");
         assert_eq!(world.git_status(), "?? data");
@@ -65,4 +70,39 @@ fn one_that_an_agent_made_in_an_earlier_run_is_still_its_work() {
     world.drive("dd if=/dev/null of=asset bs=1048576 seek=11 2> /dev/null", &["--max-iterations", "1"]).exits(0);
     world.drive(BUILD, &[]).exits(0);
     assert_eq!((&*world.git_status(), &*world.sh("git ls-files asset")), ("", "asset"));
+}
+
+#[test]
+fn one_of_the_users_that_grows_is_left_as_it_is() {
+    let world = World::backlog(&["a"]);
+    world.write("data", "mine\n");
+    world.drive(&format!("echo more >> data; {}; {BUILD}", inflate("data")), &[]).exits(0).never_says("Undid");
+    assert_eq!((&*world.git_status(), &*world.sh("head -n 2 data")), ("?? data", "mine\nmore"));
+}
+
+#[test]
+fn an_agent_may_delete_its_own() {
+    let world = World::backlog(&["a"]);
+    world.drive(&format!("if once first; then {}; else rm junk; {BUILD}; fi", inflate("junk")), &[]).exits(0);
+    assert_eq!(world.git_status(), "");
+}
+
+#[test]
+fn saved_work_is_not_put_over_one() {
+    let world = World::backlog(&["a"]);
+    world.drive("echo theirs > data", &["--max-attempts", "1"]).exits(75);
+    add_data(&world, 11);
+    world.drive(BUILD, &["--retry", "a"]).exits(0);
+    assert_eq!((&*world.git_status(), &*world.sh("head -n 1 data")), ("?? data", "mine"));
+}
+
+#[test]
+fn one_whose_folder_is_replaced_is_kept() {
+    for replace in ["mkdir other; ln -s other folder", "touch folder"] {
+        let world = World::backlog(&["a", "b"]);
+        add_data(&world, 11);
+        world.sh("mkdir folder; mv data folder");
+        let ran = world.drive(&format!("if once first; then rm -r folder; {replace}; fi; {BUILD}"), &[]).exits(0);
+        assert_eq!(world.sh(&format!("head -n 1 '{}/folder/data'", kept_in(&ran))), "mine");
+    }
 }

@@ -279,8 +279,8 @@ fn git_is_not_sent_to_an_agents_configuration_and_nothing_is_restored_through_a_
 fn a_stash_a_branch_or_a_tag_that_vanishes_is_kept_on_a_ref() {
     let world = World::backlog(&["a"]);
     world.sh("git branch merged; echo stashed > s; git stash -qu");
-    world.sh("git branch mine $(git commit-tree -m Mine HEAD^{tree}); git tag -am Tag v1");
-    let tips = world.sh("git rev-parse stash mine v1 | sort");
+    world.sh("git branch mine $(git commit-tree -m Mine HEAD^{tree}); git tag -am Tag v1 $(git commit-tree -m Tagged HEAD^{tree})");
+    let tips = world.sh("git rev-parse stash mine v1^{commit} | sort");
     let agent = format!("git stash drop -q; git branch -qD mine merged; git tag -d v1; {BUILD}");
     world.drive(&agent, &[]).exits(0).says("refs/heads/mine: it was deleted").says("stash ").never_says("merged");
     assert_eq!(world.sh("git for-each-ref --format='%(objectname)' refs/aidd/saved | sort"), tips);
@@ -334,4 +334,28 @@ fn ticking_an_item_of_an_uncommitted_list_replaces_nothing() {
     let world = World::backlog(&["a"]);
     world.write("TODO.md", "- [ ] Make x\r\n");
     world.drive("touch x; edit TODO.md 's/\\[ ]/[x]/'", &["--todo"]).exits(0).never_says("replaced");
+}
+
+#[test]
+fn a_stash_that_is_pruned_is_reported() {
+    let world = World::backlog(&["a"]);
+    world.sh("echo stashed > s; git stash -qu");
+    world.drive(&format!("git stash clear; git gc -q --prune=now; {BUILD}"), &[]).exits(0).says("git has pruned");
+}
+
+#[test]
+fn every_kind_of_index_is_worked_with() {
+    for setting in ["core.splitIndex true", "index.version 4", "core.untrackedCache true"] {
+        for flags in [&[][..], &["--jobs", "2"]] {
+            let world = World::backlog(&["a", "b", "c"]);
+            world.sh(&format!("git config {setting}; rm .git/index; git reset -q"));
+            world
+                .drive(
+                    &format!("test $AIDD_FEATURE != c || once c || {BUILD}; test $AIDD_FEATURE = c || {BUILD}"),
+                    flags,
+                )
+                .exits(0);
+            assert_eq!((world.landed().len(), world.git_status()), (3, String::new()), "{setting}");
+        }
+    }
 }
