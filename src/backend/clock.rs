@@ -1,11 +1,12 @@
 //! Tells when an agent has run too long, or has been silent for too long.
 
 use std::path::Path;
-use std::time::Duration;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use crate::process::activity::{CpuMeter, FileWatch};
+use crate::process::activity::{CpuMeter, last_change};
 use crate::process::tree::Process;
 
 /// The most that busy tools can add to a wall that is not hard.
@@ -43,7 +44,9 @@ pub struct Clock<'a> {
     nudged: Option<Instant>,
     beats: u64,
     cpu: CpuMeter,
-    files: Option<FileWatch>,
+    /// A search for the workspace's last change, which takes long in a large one.
+    scan: Option<JoinHandle<Option<SystemTime>>>,
+    scanned: Instant,
 }
 
 impl<'a> Clock<'a> {
@@ -61,7 +64,8 @@ impl<'a> Clock<'a> {
             nudged: None,
             beats: 0,
             cpu: CpuMeter::default(),
-            files: None,
+            scan: None,
+            scanned: now,
         }
     }
 
@@ -90,32 +94,49 @@ impl<'a> Clock<'a> {
         if !self.timeouts.wall_is_hard && (cpu_is_busy || tool_is_open) {
             self.allowance = MAX_ALLOWANCE.min(self.allowance + (now - self.looked));
         }
-        let progress = if cpu_is_busy || beats != self.beats { Some(now) } else { self.file_change(now) };
-        if let Some(time) = progress {
-            (self.silent_since, self.nudged, self.files) = (time, None, None);
+        if cpu_is_busy || beats != self.beats {
+            self.break_silence(now);
         }
         (self.looked, self.beats) = (now, beats);
-
-        let silence = now - self.silent_since;
         if self.wall_left().is_zero() {
-            Some(Alarm::Wall)
-        } else if silence >= self.timeouts.idle {
-            Some(Alarm::Idle)
-        } else if silence >= self.timeouts.nudge && self.nudged.is_none() {
+            return Some(Alarm::Wall);
+        }
+
+        // Files are looked at only before a silence has a consequence, so a waiting run costs nothing.
+        let Some(scan) = self.scan.take_if(|scan| scan.is_finished()) else {
+            if self.due().is_some() || now - self.scanned.max(self.silent_since) >= self.patience() {
+                let dir = self.dir.to_owned();
+                self.scan.get_or_insert_with(|| thread::spawn(move || last_change(&dir)));
+            }
+            return None;
+        };
+        self.scanned = now;
+        if let Some(changed) = scan.join().ok().flatten().and_then(|changed| self.if_news(changed)) {
+            self.break_silence(changed);
+        }
+        let alarm = self.due();
+        if let Some(Alarm::Nudge) = alarm {
             self.nudged = Some(now);
-            Some(Alarm::Nudge)
+        }
+        alarm
+    }
+
+    fn break_silence(&mut self, time: Instant) {
+        (self.silent_since, self.nudged, self.scan) = (time, None, None);
+    }
+
+    fn due(&self) -> Option<Alarm> {
+        let silence = self.looked - self.silent_since;
+        if silence >= self.timeouts.idle {
+            Some(Alarm::Idle)
         } else {
-            None
+            (silence >= self.timeouts.nudge && self.nudged.is_none()).then_some(Alarm::Nudge)
         }
     }
 
-    /// When a file changed in this silence. Watching starts only once the silence has lasted.
-    fn file_change(&mut self, now: Instant) -> Option<Instant> {
-        let delay = self.patience() / 4;
-        if self.files.is_none() && now - self.silent_since >= delay {
-            self.files = Some(FileWatch::start(self.dir, delay));
-        }
-        let changed = now.checked_sub(self.files.as_ref()?.unchanged_for())?;
+    /// The time of a file's change, if that was in this silence.
+    fn if_news(&self, changed: SystemTime) -> Option<Instant> {
+        let changed = self.looked.checked_sub(changed.elapsed().ok()?)?;
         // What changes right after a nudge is its echo: an interrupted tool tidying up, or a log of aidd's output.
         let known = self.nudged.map_or(self.silent_since, |nudged| nudged + self.interval());
         (changed > known + Duration::from_millis(10)).then_some(changed)

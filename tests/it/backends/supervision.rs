@@ -79,6 +79,8 @@ async fn a_silent_command_is_idle_and_never_nudged() {
 async fn output_files_and_busy_tools_are_progress() {
     let repeat = |step: &str| format!("for i in $(seq 12); do {step}; sleep 0.4; done");
     let mut scripts = vec![repeat("printf ."), repeat("echo . >&2"), repeat("mkdir -p a/b; echo $i > a/b/file")];
+    scripts.push(format!("echo '*.log' > .gitignore; {}", repeat("echo $i >> ignored.log")));
+    scripts.push(format!("touch $(seq 12); {}", repeat("rm $i")));
     scripts.extend(cfg!(target_os = "linux").then(|| BURN.to_owned()));
     let run = async |script: String| {
         let mut trial = Trial::new(Cli::Command, &script);
