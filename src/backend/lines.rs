@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn chunk_boundaries_change_nothing(text in "(a|語|😀|\n|\r\n){0,30}", size in 1..9usize) {

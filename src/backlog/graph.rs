@@ -200,7 +200,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn a_failure_holds_back_exactly_what_depends_on_it(

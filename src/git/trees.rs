@@ -131,7 +131,7 @@ fn by_name<T>(items: Below<'_, T>) -> BTreeMap<&[u8], (Option<T>, Below<'_, T>)>
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed, TestRunner};
+    use proptest::test_runner::TestRunner;
 
     /// Paths from few names, so that files and folders keep taking each other's place.
     fn files() -> impl Strategy<Value = Vec<(String, usize)>> {
@@ -159,7 +159,7 @@ mod tests {
             git.stage(&Vec::from_iter(changes)).await.unwrap();
             git.write_tree().await.unwrap()
         };
-        let config = Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+        let config = ProptestConfig { cases: 40, ..crate::mutations::seeded() };
         let check = |(from, to)| {
             let (from, to) = (runtime.block_on(build(from)), runtime.block_on(build(to)));
             let changes = git.diff(&from, &to).unwrap();

@@ -135,12 +135,7 @@ fn cached_tokens_are_counted_once() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 48,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 48, ..crate::mutations::seeded() })]
 
     #[test]
     fn chunk_boundaries_change_nothing_and_a_cut_is_noticed(text in "x\\PC{0,30}", size in 1..40usize, cut in 5..200usize) {
@@ -154,5 +149,28 @@ proptest! {
             let short = &stream[..stream.floor_char_boundary(stream.len().saturating_sub(cut))];
             prop_assert!(decode_in_chunks(protocol, short, size).is_err());
         }
+    }
+}
+
+#[test]
+fn a_damaged_stream_is_read_the_same_in_any_chunks() {
+    let (arguments, usage) = (r#"{"a":"é"}"#, json!({"output_tokens": 4}));
+    let call = json!({"index": 0, "id": "c", "function": {"name": "t", "arguments": arguments}});
+    let delta = json!({"type": "input_json_delta", "partial_json": arguments});
+    let tool_use = json!({"type": "tool_use", "id": "c", "name": "t", "input": {}});
+    let whole = messages(&[json!({"type": "text", "text": "a"}), tool_use], "tool_use", usage);
+    let (start, end) = whole.split_at(whole.find("data: {\"type\":\"message_delta").unwrap());
+    let fragment = frames(&[json!({"type": "content_block_delta", "index": 1, "delta": delta})]);
+    let item = json!({"type": "function_call", "call_id": "c", "name": "t", "arguments": arguments});
+    let streams: [(&dyn Protocol, String); 3] = [
+        (&Chat, chat(&[json!({"content": "<think>a</think>b", "reasoning": "c"}), json!({"tool_calls": [call]})])),
+        (&Messages, [start, &fragment, end].concat()),
+        (&Responses, responses(&[json!({"type": "message", "content": [{"text": "a"}]}), item])),
+    ];
+    for (protocol, stream) in streams {
+        assert_eq!(decode(protocol, &stream).unwrap().0.calls.len(), 1);
+        crate::mutations::fuzz(&[&stream], |text| {
+            assert_eq!(decode_in_chunks(protocol, text, 3), decode(protocol, text));
+        });
     }
 }

@@ -1,6 +1,5 @@
 use futures_util::FutureExt;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::rule::is_match;
 use super::*;
@@ -232,7 +231,7 @@ fn line_with(command: &'static str) -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::mutations::seeded())]
 
     #[test]
     fn wildcards_agree_with_a_regex(pattern in "[ab*é]{0,6}", text in "[abé\n]{0,8}") {

@@ -61,7 +61,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn nothing_unsafe_is_left_and_no_line_is_lost(text in "[\x1b\\[\\]P;0Gm\r\n\x07\x08\u{9b}\u{9c}é✔œa ]{0,40}") {

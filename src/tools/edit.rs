@@ -141,7 +141,6 @@ fn nearest(text: &str, old: &str) -> Refusal {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -187,7 +186,7 @@ mod tests {
     const MIXED: &str = "([abé ]|\n|\r\n){0,12}";
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn bytes_outside_the_match_never_change(before in MIXED, inside in MIXED, after in MIXED, new in "[xy\n]{0,8}") {

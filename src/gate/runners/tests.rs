@@ -142,7 +142,7 @@ fn a_huge_line_is_cut() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(crate::mutations::seeded())]
 
     #[test]
     fn chunk_boundaries_change_nothing(sample in 0..samples().len(), size in 1..200usize) {

@@ -101,7 +101,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn wrapping_loses_nothing_and_overflows_nowhere(text in "[ab 語🦀é]{0,80}", width in 2..30u16) {

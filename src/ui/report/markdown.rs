@@ -207,7 +207,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn any_text_is_read_back_as_that_text(text in "[-+=/\\\\`*_\\[\\]()<>|~&#!$@:;.^{}1a \n]{0,24}") {

@@ -90,18 +90,9 @@ fn a_kill_at_each_transition_of_four_jobs_loses_nothing() {
     kill_at_transitions(&["--jobs", "4"]);
 }
 
-struct Seeded(u64);
-
-impl Seeded {
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) % bound
-    }
-}
-
 /// Kills each night up to five times, which is within what the bound on iterations allows.
 fn kill_at_random(flags: &[&'static str]) {
-    let (mut random, mut kills) = (Seeded(number_from("AIDD_TEST_SEED", 1)), 0);
+    let (mut random, mut kills) = (fastrand::Rng::with_seed(number_from("AIDD_TEST_SEED", 1)), 0);
     let started = std::time::Instant::now();
     Night::new(flags).finish("no kill");
     let length = started.elapsed().as_micros() as u64;
@@ -109,7 +100,7 @@ fn kill_at_random(flags: &[&'static str]) {
         let (night, mut story) = (Night::new(flags), String::new());
         for _ in 0..5 {
             let run = Started::new(night.command());
-            std::thread::sleep(Duration::from_micros(random.below(length / 3)));
+            std::thread::sleep(Duration::from_micros(random.u64(..length / 3)));
             run.send(Signal::SIGKILL);
             let ran = run.wait();
             kills += u64::from(ran.code.is_none());

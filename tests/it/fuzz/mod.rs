@@ -1,10 +1,11 @@
-//! Damaged input for the parsers with a public face. Those of test output and Markdown are fuzzed beside their code.
+//! Damaged input for the parsers with a public face. The others are fuzzed beside their code.
 
 pub mod mutations;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use aidd::backlog::{Feature, Status, TodoState, Todos};
+use aidd::backlog::{Backlog, Feature, Status, TodoState, Todos};
 use aidd::config::rules::{Globs, with_commands_of};
 use aidd::event::Events;
 use aidd::gate::tamper;
@@ -36,6 +37,23 @@ fn an_edited_feature_reads_back_the_same() {
         let again = Feature::parse(path, &feature.to_bytes()).unwrap();
         assert_eq!((again.status, again.get("extra")), (Status::Verified, Some(json!({"said": text}))));
         assert_eq!(again.to_bytes(), feature.to_bytes());
+    });
+}
+
+#[test]
+fn a_feature_list_gives_each_feature_its_own_id() {
+    let world = World::new();
+    let samples = [
+        r#"[{"description": "One é", "passes": true, "steps": ["a"]}, {"id": 2, "description": "Two"}, {"id": "a/b"}]"#,
+        r#"{"userStories": [{"id": "US-1", "title": "T", "priority": 2}, {"id": "US-2", "dependencies": ["US-1"]}]}"#,
+    ];
+    fuzz(&samples, |text| {
+        world.write(".aidd/feature_list.json", text);
+        let backlog = Backlog::load(&world.project);
+        let ids = BTreeSet::from_iter(backlog.features().iter().map(|feature| feature.id.to_lowercase()));
+        assert_eq!(ids.len(), backlog.features().len());
+        assert!(ids.iter().all(|id| Path::new(id).file_name() == Some(id.as_ref())));
+        assert!(!ids.is_empty() || !backlog.problems().is_empty());
     });
 }
 

@@ -5,70 +5,28 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::strategy::ValueTree;
-use proptest::test_runner::TestRunner;
+use proptest::test_runner::{RngSeed, TestRunner};
 
 /// What means something to one parser or another.
+#[rustfmt::skip]
 const TOKENS: &[&str] = &[
-    "",
-    "",
-    "",
-    "",
-    "\n",
-    "\r",
-    "\r\n",
-    "\t",
-    " ",
-    "\0",
-    "\u{feff}",
-    "\u{a0}",
-    "é",
-    "語",
-    "😀",
-    "İ",
-    "\x1b[",
-    "\"",
-    "'",
-    "\\",
-    "`",
-    "```",
-    "{",
-    "}",
-    "[",
-    "]",
-    "(",
-    ")",
-    "<",
-    ">",
-    "#",
-    "*",
-    "-",
-    "---",
-    "|",
-    ":",
-    "::",
-    ",",
-    "=",
-    "/",
-    "..",
-    "~",
-    "$(",
-    "&",
-    "/*",
-    "<!--",
-    "null",
-    "-1",
-    "4294967295",
-    "18446744073709551615",
-    "1e999",
+    "", "", "", "", "\n", "\r", "\r\n", "\t", " ", "\0", "\u{feff}", "\u{a0}", "é", "語", "😀", "İ", "\x1b[", "\"",
+    "'", "\\", "`", "```", "{", "}", "[", "]", "(", ")", "<", ">", "#", "*", "-", "---", "|", ":", "::", ",", "=",
+    "/", "..", "~", "$(", "&", "/*", "<!--", "null", "-1", "4294967295", "18446744073709551615", "1e999",
 ];
 
 pub fn rounds() -> usize {
     std::env::var("AIDD_TEST_FUZZ").map_or(200, |rounds| rounds.parse().expect("AIDD_TEST_FUZZ is a number"))
 }
 
+/// Makes a property test try the same cases in every run.
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 /// The same endless values in every run.
 pub fn draws<S: Strategy>(strategy: S) -> impl Iterator<Item = S::Value> {
-    let mut runner = TestRunner::deterministic();
+    let mut runner = TestRunner::new(seeded());
     std::iter::repeat_with(move || strategy.new_tree(&mut runner).unwrap().current())
 }
 

@@ -129,7 +129,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::mutations::seeded())]
 
         #[test]
         fn fragments_show_what_the_whole_does(text in "(```|```py\n|\n|\n\n|- |\\||-|> |\\*|語|a|\"|\t| ){0,40}") {
