@@ -83,7 +83,7 @@ impl ConversationFlags {
             model: models.connect(self.model.as_deref().or(last.map(|(_, model)| model)).or(usual_model))?,
             tools: (!self.no_tools).then(|| self.engine.tools.options(layers, home, project, events)).transpose()?,
             role: prompt(home, if self.no_tools { "chat" } else { "system" })?,
-            context: sections([self.engine.tools.context(home, project, events), self.notes(home, project, events)]),
+            context: self.context(home, project, events),
             summary_system: prompt(home, "summary")?,
             store,
             state: home.state.clone(),
@@ -100,13 +100,15 @@ impl ConversationFlags {
         }
     }
 
-    /// The end of the project's notes. In the loop they are part of the prompt.
-    fn notes(&self, home: &Home, project: &Path, events: &Events) -> String {
+    /// The context files, and the end of the project's notes. In the loop, those are part of the prompt.
+    fn context(&self, home: &Home, project: &Path, events: &Events) -> String {
         let own = self.engine.tools.project_files(home, project, events);
+        let files = self.engine.tools.context_in(own.as_ref(), home, events);
         let notes = own.and_then(|own| own.text(NOTES).inspect_err(|e| events.warn(e.to_string())).ok()?);
         let heading =
             "# Notes from earlier conversations\n\nFrom .aidd/notes.md. Add there what later ones should know.";
-        notes.map(|notes| format!("{heading}\n\n{}", tail(&notes, LONGEST_NOTES))).unwrap_or_default()
+        let notes = notes.map(|notes| format!("{heading}\n\n{}", tail(&notes, LONGEST_NOTES)));
+        sections([files, notes.unwrap_or_default()])
     }
 }
 

@@ -84,10 +84,12 @@ impl ToolFlags {
 
     /// The context files and `--instructions`, for the end of the system prompt. Empty if there are none.
     pub fn context(&self, home: &Home, project: &Path, events: &Events) -> String {
-        let files = self
-            .project_files(home, project, events)
-            .map(|own| context::from_files(home, &own, events))
-            .unwrap_or_default();
+        self.context_in(self.project_files(home, project, events).as_ref(), home, events)
+    }
+
+    /// [`context`](Self::context), for a caller that has the [`project_files`](Self::project_files) already.
+    pub fn context_in(&self, own: Option<&ProjectFiles>, home: &Home, events: &Events) -> String {
+        let files = own.map(|own| context::from_files(home, own, events)).unwrap_or_default();
         context::with_instructions(files, &self.instructions)
     }
 
