@@ -187,6 +187,12 @@ pub fn below_home(path: &str) -> Option<&str> {
     (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
 }
 
+/// Where a path that someone has written leads: from `home` if it is [`below_home`], and otherwise from `base`.
+pub fn locate(path: impl AsRef<Path>, base: &Path, home: &Path) -> PathBuf {
+    let path = path.as_ref();
+    path.to_str().and_then(below_home).map_or_else(|| base.join(path), |rest| home.join(rest))
+}
+
 /// The first half of a file's SHA-256, in hexadecimal.
 pub fn digest(path: &Path) -> io::Result<String> {
     let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), [0; 32 << 10]);

@@ -28,6 +28,12 @@ impl Problem {
         Self { fatal: true, ..Self::warning(path, message) }
     }
 
+    /// The file, and the line where that is known.
+    pub fn place(&self) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{}{line}", self.path.display())
+    }
+
     pub(super) fn json(path: &Path, error: &serde_json::Error) -> Self {
         let text = error.to_string();
         let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
@@ -58,10 +64,7 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}:{line}: {}", self.path.display(), self.message),
-            None => write!(f, "{}: {}", self.path.display(), self.message),
-        }
+        write!(f, "{}: {}", self.place(), self.message)
     }
 }
 

@@ -32,6 +32,10 @@ impl Layer {
         Ok(Self { text: files::read_text(&path)?.unwrap_or_default(), path })
     }
 
+    pub fn of_user(home: &Home) -> Result<Self, Error> {
+        Self::read(home.config.join("config.toml"))
+    }
+
     /// The keys that `T` declares. Each part of aidd reads its own; the others are ignored.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         toml::from_str(&self.text).map_err(|error| self.invalid(self.complaint(&error)))
@@ -62,6 +66,6 @@ pub struct Layers {
 
 impl Layers {
     pub fn read(home: &Home, project: &Path) -> Result<Self, Error> {
-        Ok(Self { user: Layer::read(home.config.join("config.toml"))?, project: Layer::read(project.join(CONFIG))? })
+        Ok(Self { user: Layer::of_user(home)?, project: Layer::read(project.join(CONFIG))? })
     }
 }

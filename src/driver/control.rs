@@ -29,6 +29,13 @@ pub enum Message {
     Approve(String),
 }
 
+impl Message {
+    /// What `--retry` and `--approve` ask for.
+    pub fn reopenings(retry: &[String], approve: &[String]) -> impl Iterator<Item = Self> {
+        retry.iter().cloned().map(Self::Retry).chain(approve.iter().cloned().map(Self::Approve))
+    }
+}
+
 /// Passes `message` to the run whose state is in `state`. False if there is no run.
 pub fn send(state: &Path, message: &Message) -> Result<bool, Error> {
     let line = format!("{}\n", serde_json::json!(message));

@@ -17,7 +17,7 @@ pub const CONFIG_COPY: &str = "config.toml";
 /// The config files. While an agent's edits may be in the tree, the project's is the one from before them.
 pub fn config_layers(home: &Home, project: &Path) -> Result<Layers, Error> {
     let (state, path) = (state_dir(home, project), project.join(CONFIG));
-    let user = Layer::read(home.config.join("config.toml"))?;
+    let user = Layer::of_user(home)?;
     let is_users = || last_end(&state).is_some_and(|end| files::changed_after(&path, end));
     let is_suspect = project.exists() && State::read(&state)?.may_hold_agents_edits() && !is_users();
     let Layer { text, .. } = Layer::read(if is_suspect { state.join(CONFIG_COPY) } else { path.clone() })?;

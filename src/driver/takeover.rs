@@ -61,11 +61,9 @@ async fn open_backlog(session: &Session) -> Result<(), Error> {
         return Err(Error::Refused(format!("these features form a dependency cycle: {cycle}; remove one dependency")));
     }
     for problem in desk.backlog().problems().iter().filter(|problem| problem.fatal) {
-        let place = problem.line.map(|line| format!(":{line}")).unwrap_or_default();
-        session.flag(&session.events, format!("{}{place}", problem.path.display()), &problem.message);
+        session.flag(&session.events, problem.place(), &problem.message);
     }
-    let retries = session.options.retry.iter().cloned().map(Message::Retry);
-    for message in retries.chain(session.options.approve.iter().cloned().map(Message::Approve)) {
+    for message in Message::reopenings(&session.options.retry, &session.options.approve) {
         session.reopen(&message).await?;
     }
     Ok(())

@@ -21,7 +21,7 @@ pub use rule::Rule;
 use rule::Scope;
 pub use shell::Script;
 
-use crate::files::below_home;
+use crate::files;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
@@ -96,7 +96,7 @@ impl Denied {
         for command in script.forms().chain([line.trim().to_owned()]) {
             self.check(|rule| rule.matches_command(&command))?;
         }
-        let locate = |word| below_home(word).map_or_else(|| self.workspace.join(word), |rest| self.home.join(rest));
+        let locate = |word| files::locate(word, &self.workspace, &self.home);
         script.possible_paths().try_for_each(|path| self.check_read(&locate(path)))?;
         script.changed_paths().try_for_each(|path| self.check_write(&locate(path)))?;
         if script.is_broken { Err(Denial::Unparsed) } else { Ok(()) }

@@ -98,7 +98,7 @@ pub async fn offer(flags: &Settings, engine: &EngineFlags, project: &Path) -> Re
 
 /// The user's config file, and the providers that it and the environment describe.
 pub fn load(home: &Home) -> Result<(Layer, Providers), Error> {
-    let user = Layer::read(home.config.join("config.toml")).map_err(Error::usage)?;
+    let user = Layer::of_user(home).map_err(Error::usage)?;
     let providers = Providers::load(home, &user).map_err(Error::usage)?;
     Ok((user, providers))
 }

@@ -11,10 +11,8 @@ use crate::ui::print::say;
 impl Loop {
     /// Passes on what is meant for a run in progress. False if it is for a new run to do.
     pub(super) async fn steer(&self, project: &Path, state: &Path) -> Result<bool, Error> {
-        let retries = self.retry.iter().cloned().map(Message::Retry);
-        let approvals = self.approve.iter().cloned().map(Message::Approve);
         let mut is_heard = false;
-        for message in retries.chain(approvals) {
+        for message in Message::reopenings(&self.retry, &self.approve) {
             is_heard = control::send(state, &message).map_err(Error::from_driver)?;
         }
         let message = if self.stop { Some(Message::Stop) } else { self.nudge.clone().map(Message::Nudge) };

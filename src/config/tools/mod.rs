@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Error, Home, Layer};
-use crate::files::below_home;
+use crate::files;
 pub use mcp::{McpEntry, McpServer, McpTransport};
 
 /// The tool keys of one `config.toml`.
@@ -32,7 +32,7 @@ impl ToolSettings {
         let mut settings: Self = layer.parse()?;
         let Self { sandbox_write, sandbox_hide, skills_directories, .. } = &mut settings;
         for path in [sandbox_write, sandbox_hide, skills_directories].into_iter().flatten() {
-            *path = path.to_str().and_then(below_home).map_or_else(|| home.config.join(&path), |it| home.user.join(it));
+            *path = files::locate(&path, &home.config, &home.user);
         }
         Ok(settings)
     }

@@ -7,7 +7,7 @@ use reqwest::Url;
 use reqwest::redirect::Policy;
 
 use crate::config::providers::parse_url;
-use crate::files::{self, below_home};
+use crate::files;
 use crate::llm::{Image, http};
 
 /// `source` is a URL, or a path: in `project`, absolute or below `~`, and perhaps quoted by a drag and drop.
@@ -15,7 +15,7 @@ pub async fn load(source: &str, project: &Path, home: &Path) -> Result<Image, St
     let bytes = match parse_url(source) {
         Some(url) => download(url).await.map_err(|error| format!("cannot fetch {source}: {}", http::cause(&error)))?,
         None => {
-            let locate = |name: &str| below_home(name).map_or_else(|| project.join(name), |it| home.join(it));
+            let locate = |name: &str| files::locate(name, project, home);
             let unquoted = shlex::split(source).unwrap_or_default().join(" ");
             let path = [source, &unquoted].map(locate).into_iter().find(|path| path.is_file());
             let path = path.ok_or_else(|| format!("there is no file {}", locate(source).display()))?;

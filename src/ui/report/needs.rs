@@ -67,8 +67,7 @@ pub fn gather(features: &[Entry], backlog: &Backlog, run: Option<&Run>, branch: 
     let mut all = Gathered::default();
     features.iter().for_each(|entry| all.feature(entry));
     for problem in backlog.problems().iter().filter(|problem| problem.fatal) {
-        let place = problem.line.map(|number| format!(":{number}")).unwrap_or_default();
-        let subject = format!("{}{place}", problem.path.display());
+        let subject = problem.place();
         all.note(Kind::Fault, &subject, &problem.message);
         all.said.entry(subject).or_default().push(problem.message.clone());
     }

@@ -36,8 +36,7 @@ impl Shared {
         let text = files::read_text(list)?.ok_or_else(|| Error::NoList(list.to_owned()))?;
         let list = std::path::absolute(list).map_err(failed("read", list))?;
         let locate = |path: &str| {
-            let path =
-                files::below_home(path).map_or_else(|| list.with_file_name("").join(path), |rest| user_home.join(rest));
+            let path = files::locate(path, &list.with_file_name(""), user_home);
             if path.file_name().is_some() { path } else { path.canonicalize().unwrap_or(path) }
         };
         Ok(Self { sources: text.split(['\n', '\r']).filter_map(listed_path).map(locate).collect(), ..Self::default() })
