@@ -23,13 +23,16 @@ const BENCHMARKS: &[(&str, fn())] = &[
 ];
 
 fn main() {
+    let has = |flag| std::env::args().any(|argument| argument == flag);
     // `cargo test --all-targets` runs this too, without the flag.
-    if !std::env::args().any(|argument| argument == "--bench") {
+    if !has("--bench") {
         return;
     }
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     for (name, run) in BENCHMARKS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())) {
-        println!("{name}");
+        if !has("--no-headings") {
+            println!("{name}");
+        }
         run();
     }
 }

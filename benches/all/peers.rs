@@ -19,7 +19,7 @@ pub fn race() {
         return println!("  left out, since {} is not set; see docs/performance.md", offline::CLIS);
     }
     if let Some(mut isolated) = offline::isolate() {
-        return assert!(isolated.args(["--bench", "peers"]).status().unwrap().success());
+        return assert!(isolated.args(["--bench", "--no-headings", "peers"]).status().unwrap().success());
     }
     run("aidd", |world, model| exec(world, model, &[]));
     for (program, flags) in PEERS {
