@@ -237,7 +237,7 @@ fn spent(used: &Usage) -> String {
 /// Such as `0.4s`, `12s`, `3m 05s` and `2h 07m`.
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
-        0..10 if seconds > 0.0 && seconds.fract() != 0.0 => format!("{seconds:.1}s"),
+        0..10 if seconds >= 0.05 && seconds.fract() != 0.0 => format!("{seconds:.1}s"),
         whole @ 0..60 => format!("{whole}s"),
         whole @ 60..3600 => format!("{}m {:02}s", whole / 60, whole % 60),
         whole => format!("{}h {:02}m", whole / 3600, whole / 60 % 60),
@@ -275,6 +275,11 @@ mod tests {
     fn shown(event: Event, detail: Detail) -> String {
         let record = Record { time: Default::default(), iteration: Some(7), job: None, event };
         render(&record, detail).iter().map(Entry::to_string).collect::<Vec<_>>().join("\n")
+    }
+
+    #[test]
+    fn no_time_is_written_one_way() {
+        assert_eq!([0.0, 0.04, 0.06].map(duration), ["0s", "0s", "0.1s"]);
     }
 
     #[test]
