@@ -12,12 +12,11 @@ use super::{Error, exit, metering};
 use crate::backend::{self, Backend, Builtin, Cli, Connect};
 use crate::config::providers::{self, Providers};
 use crate::config::{Home, Layers};
-use crate::driver::{Agent, Agents, Confine};
+use crate::driver::{Agent, Agents, Bounds};
 use crate::engine::Store;
 use crate::event::Events;
 use crate::llm::Prices;
 use crate::policy::Mode;
-use crate::process::sandbox::Confinement;
 
 pub struct Hiring<'a> {
     pub settings: &'a Settings,
@@ -45,11 +44,11 @@ impl Hiring<'_> {
         let usual = [&agents.init_model, &agents.code_model].map(|own| own.as_deref().or(model.as_deref()));
         let special = [&agents.escalate_model, &agents.review_model, &agents.audit_model].map(Option::as_deref);
         let wanted = Vec::from_iter(usual.into_iter().chain(special.into_iter().filter(Option::is_some)));
-        let backend = self.backend(first, &wanted, &mut agents.confine)?;
+        let backend = self.backend(first, &wanted, &mut agents.bounds)?;
         agents.line.push(Agent { backend, model });
 
         for (cli, model) in fallbacks(settings.fallback.as_deref().unwrap_or_default())? {
-            agents.line.push(self.agent(cli, model, &mut agents.confine)?);
+            agents.line.push(self.agent(cli, model, &mut agents.bounds)?);
         }
         if reviewer != first {
             // A reviewer's edits are discarded, so no check ever runs its code.
@@ -62,7 +61,8 @@ impl Hiring<'_> {
     pub fn checks_only(&self) -> Result<Agents, Error> {
         let is_builtin = self.first_choice().is_ok_and(|cli| cli == Cli::Builtin);
         let tools = is_builtin.then(|| self.engine.tools.options(self.layers, self.home, self.project, self.events));
-        Ok(Agents { confine: tools.transpose()?.map(|tools| confining(tools.confinement)), ..Agents::default() })
+        let bounds = tools.transpose()?.map(|tools| Bounds { confinement: tools.confinement, rules: tools.rules });
+        Ok(Agents { bounds, ..Agents::default() })
     }
 
     /// The agent that is used when none is named, or the one that is.
@@ -92,9 +92,9 @@ impl Hiring<'_> {
         id.map(Some).map_err(Error::usage)
     }
 
-    fn agent(&self, cli: Cli, model: Option<&str>, confine: &mut Option<Confine>) -> Result<Agent, Error> {
+    fn agent(&self, cli: Cli, model: Option<&str>, bounds: &mut Option<Bounds>) -> Result<Agent, Error> {
         let model = self.model_for(cli, model)?;
-        Ok(Agent { backend: self.backend(cli, &[model.as_deref()], confine)?, model })
+        Ok(Agent { backend: self.backend(cli, &[model.as_deref()], bounds)?, model })
     }
 
     /// `wanted` are the models that the run will name, so that a missing key or price is found before any work starts.
@@ -102,7 +102,7 @@ impl Hiring<'_> {
         &self,
         cli: Cli,
         wanted: &[Option<&str>],
-        confine: &mut Option<Confine>,
+        bounds: &mut Option<Bounds>,
     ) -> Result<Box<dyn Backend>, Error> {
         let Self { settings, engine, home, layers, project, events } = *self;
         let script = settings.agent_command.as_deref();
@@ -112,7 +112,7 @@ impl Hiring<'_> {
                 wanted.iter().try_for_each(|&model| metering::check_client(&models.connect(model)?, settings, home))?;
                 let connect: Connect =
                     Box::new(move |model| Ok(Box::new(models.connect(model).map_err(|error| error.message)?)));
-                return self.builtin(connect, confine);
+                return self.builtin(connect, bounds);
             }
             Cli::Command if script.is_none_or(|script| script.trim().is_empty()) => {
                 return Err(Error::usage("--cli command needs --agent-command 'SHELL COMMAND'"));
@@ -124,12 +124,12 @@ impl Hiring<'_> {
         Ok(backend)
     }
 
-    /// The built-in agent with the models that `connect` gives. `confine` gets its sandbox.
-    pub fn builtin(&self, connect: Connect, confine: &mut Option<Confine>) -> Result<Box<dyn Backend>, Error> {
+    /// The built-in agent with the models that `connect` gives. `bounds` gets its sandbox and rules.
+    pub fn builtin(&self, connect: Connect, bounds: &mut Option<Bounds>) -> Result<Box<dyn Backend>, Error> {
         let Self { engine, home, layers, project, events, .. } = *self;
         let mut tools = engine.tools.options(layers, home, project, events)?;
         tools.mode = Mode::AllowAll;
-        *confine = Some(confining(tools.confinement.clone()));
+        *bounds = Some(Bounds { confinement: tools.confinement.clone(), rules: tools.rules.clone() });
         // Read for the first task and not before, since scaffolding may bring context files.
         let system = LazyCell::new({
             let (base, flags) = (prompt(home, "system")?, engine.tools.clone());
@@ -160,12 +160,4 @@ pub fn default_cli(home: &Home, layers: &Layers) -> Result<Option<Cli>, Error> {
     Ok([Cli::Opencode, Cli::ClaudeCode, Cli::Codex, Cli::Kilocode, Cli::Gemini]
         .into_iter()
         .find(|cli| cli.is_installed()))
-}
-
-/// Checks run code that the built-in agent wrote, so they get its sandbox.
-fn confining(confinement: Confinement) -> Confine {
-    Box::new(move |dir| {
-        let confinement = confinement.for_workspace(dir);
-        Arc::new(move |command| confinement.apply(command))
-    })
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -9,9 +10,21 @@ use chrono::{DateTime, Utc};
 use crate::backend::Backend;
 use crate::event::Mode;
 use crate::gate::Prepare;
+use crate::policy::Rules;
+use crate::process::sandbox::Confinement;
 
-/// Gives, for a workspace, what puts a check under the same sandbox as the agent.
-pub type Confine = Box<dyn Fn(&Path) -> Prepare>;
+/// What holds the built-in agent. Its prompts are held to the same rules, and the checks of its code to the same sandbox.
+pub struct Bounds {
+    pub confinement: Confinement,
+    pub rules: Rules,
+}
+
+impl Bounds {
+    pub fn sandbox(&self, workspace: &Path) -> Prepare {
+        let confinement = self.confinement.for_workspace(workspace);
+        Arc::new(move |command| confinement.apply(command))
+    }
+}
 
 pub struct Agent {
     pub backend: Box<dyn Backend>,
@@ -29,7 +42,7 @@ pub struct Agents {
     pub review_model: Option<String>,
     pub audit_model: Option<String>,
     pub reviewer: Option<Agent>,
-    pub confine: Option<Confine>,
+    pub bounds: Option<Bounds>,
 }
 
 /// An agent's place in the line. The reviewer's is one past the end.

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Error;
 use super::tally::Tally;
 use super::work::{Plan, Work};
+use super::{Bounds, Error};
 use crate::backlog::{self, Feature, Todos};
 use crate::config::rules::Rules;
+use crate::files::{self, real_path};
 use crate::layout::{NOTES, PROJECT_RULES, SPEC, STRUCTURE};
 use crate::prompt::project_files::ProjectFiles;
 use crate::prompt::templates::Templates;
@@ -23,6 +24,7 @@ const LONGEST_RULES: usize = 256 << 10;
 
 pub struct Briefing<'a> {
     pub dir: &'a Path,
+    pub bounds: Option<&'a Bounds>,
     pub work: &'a Work,
     pub feature: Option<&'a Feature>,
     pub tally: &'a Tally,
@@ -64,13 +66,13 @@ impl Briefing<'_> {
             Work::Audit(name) => ("audit", Some(name.clone())),
         };
         // Notes are an agent's writing, so nothing about them is worth ending the run for.
-        let notes = ProjectFiles::new(self.dir, None).bytes(NOTES).ok().flatten().unwrap_or_default();
+        let notes = reader(self.dir, NOTES, self.bounds).bytes(NOTES).ok().flatten().unwrap_or_default();
         let room = if self.tally.failure.is_some() { NOTES_BYTES_ON_RETRY } else { NOTES_BYTES };
         let notes = String::from_utf8_lossy(&notes);
         let values = Values {
             spec: backlog::spec_path(self.dir).or(self.expects_spec.then(|| SPEC.into())),
             has_structure: self.dir.join(STRUCTURE).exists(),
-            rules: user_rules(self.dir)?,
+            rules: user_rules(self.dir, self.bounds)?,
             notes: tail(notes.trim(), room),
             checks: self.checks,
             protect: &self.rules.protect.patterns,
@@ -102,16 +104,27 @@ impl Briefing<'_> {
 }
 
 /// The user's own rules for every prompt.
-pub fn user_rules(dir: &Path) -> Result<Option<String>, Error> {
+pub fn user_rules(dir: &Path, bounds: Option<&Bounds>) -> Result<Option<String>, Error> {
     for name in PROJECT_RULES {
-        if let Some(text) = ProjectFiles::new(dir, None).text(name)?.filter(|text| !text.trim().is_empty()) {
-            if text.len() > LONGEST_RULES {
-                let (path, limit) = (dir.join(name), LONGEST_RULES >> 10);
-                let remedy = "every prompt holds it, so shorten it and point to other files";
-                return Err(Error::Refused(format!("{} is over {limit} KiB; {remedy}", path.display())));
-            }
+        let too_long = || {
+            let (path, limit) = (dir.join(name), LONGEST_RULES >> 10);
+            let remedy = "every prompt holds it, so shorten it and point to other files";
+            Error::Refused(format!("{} is over {limit} KiB; {remedy}", path.display()))
+        };
+        let text = match reader(dir, name, bounds).text(name) {
+            Err(files::Error::TooLarge(_)) => return Err(too_long()),
+            Ok(Some(text)) if text.len() > LONGEST_RULES => return Err(too_long()),
+            text => text?.unwrap_or_default(),
+        };
+        if !text.trim().is_empty() {
             return Ok(Some(text.trim().replace("\r\n", "\n")));
         }
     }
     Ok(None)
+}
+
+/// The file `name` is written for prompts, so a deny rule keeps it out only if it is a link to another.
+fn reader(dir: &Path, name: &str, bounds: Option<&Bounds>) -> ProjectFiles {
+    let bounds = bounds.filter(|_| dir.join(name).is_symlink());
+    ProjectFiles::new(dir, bounds.map(|bounds| bounds.rules.denied(&real_path(dir))))
 }

@@ -60,7 +60,7 @@ impl Job {
             session.carry.borrow().copy(&session.desk.project, &self.workspace)?;
         }
         // Its rules name files by identity, so they are made anew for files that have been replaced.
-        self.sandbox.replace(session.options.agents.confine.as_ref().map(|confine| confine(&self.workspace.dir)));
+        self.sandbox.replace(session.options.agents.bounds.as_ref().map(|bounds| bounds.sandbox(&self.workspace.dir)));
         if let Some(shared) = &session.options.shared {
             shared.sync(&self.workspace.dir, &self.workspace.state, &self.events)?;
         }

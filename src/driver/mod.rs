@@ -42,7 +42,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use agents::{Agent, Agents, Confine};
+pub use agents::{Agent, Agents, Bounds};
 pub use audit::choose_audits;
 pub use lock::{lock_project, state_dir};
 pub use preview::{Preview, preview};

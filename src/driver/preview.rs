@@ -42,6 +42,7 @@ pub fn preview(options: &Options) -> Result<Option<Preview>, Error> {
     let tally = feature.map(Tally::of).or_else(|| state.tallies.get(&work.key()).cloned()).unwrap_or_default();
     let briefing = Briefing {
         dir,
+        bounds: options.agents.bounds.as_ref(),
         work: &work,
         feature,
         tally: &tally,

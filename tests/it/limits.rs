@@ -23,3 +23,12 @@ fn a_list_is_read_no_further_than_the_most_features() {
         world.run(&["--check-features"]).says("more than 50");
     }
 }
+
+#[test]
+fn project_rules_of_any_excess_are_refused_with_their_own_limit() {
+    let world = World::backlog(&["a"]);
+    for length in [300 << 10, 40 << 20] {
+        world.write(".aidd/project.md", "x".repeat(length));
+        world.drive("true", &["--dry-run"]).exits(1).says("project.md is over 256 KiB");
+    }
+}

@@ -47,7 +47,7 @@ impl Demo {
         self.say(OPENING);
         let code = run.drive(home, |hiring| {
             let mut agents = Agents::default();
-            let backend = hiring.builtin(scripted::connect(), &mut agents.confine)?;
+            let backend = hiring.builtin(scripted::connect(), &mut agents.bounds)?;
             agents.line.push(Agent { backend, model: Some("scripted model".into()) });
             Ok(agents)
         });

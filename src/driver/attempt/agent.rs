@@ -20,6 +20,7 @@ impl Attempt {
         let session = self.session.clone();
         let briefing = Briefing {
             dir: &self.workspace().dir,
+            bounds: session.options.agents.bounds.as_ref(),
             work: self.work(),
             feature: self.piece.feature.as_ref(),
             tally: &self.piece.tally,

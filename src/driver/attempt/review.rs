@@ -43,8 +43,9 @@ impl Attempt {
         self.absorb_side_effects().await?;
         self.snapshot = self.workspace().snapshot().await?;
         let dir = &self.workspace().dir;
+        let rules = user_rules(dir, session.options.agents.bounds.as_ref())?;
         let values = json!({
-            "spec": backlog::spec_path(dir), "rules": user_rules(dir)?, "task": self.task(), "questions": questions,
+            "spec": backlog::spec_path(dir), "rules": rules, "task": self.task(), "questions": questions,
             "diff": self.diff().await?, "reply": claim.reply, "disputed": disputed,
         });
         let prompt = session.templates.render("review", &values)?;

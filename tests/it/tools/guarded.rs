@@ -28,6 +28,31 @@ fn a_link_brings_no_guarded_file_into_a_prompt() {
 }
 
 #[test]
+fn the_loops_notes_and_rules_link_to_no_denied_file() {
+    for flags in [&[][..], &["--isolate"]] {
+        let (world, model) = (World::new(), Model::replies([Reply::text("Done.")]));
+        world.write(USER_CONFIG, "deny = ['read_file(private/)', 'read_file(.aidd/project.md)']");
+        world.write("private/plan.md", "GUARDED");
+        world.write(".aidd/project.md", "Use tabs.");
+        world.add_feature(json!({"id": "a", "title": "A", "verify": "false"}));
+        world.sh("ln -s ../private/plan.md .aidd/notes.md");
+        world.commit();
+        Ran::of(world.aidd(&LOOP).args(flags).envs(model.env()));
+        let requests = model.requests();
+        assert!(!requests.is_empty() && requests.iter().all(|it| it.contains("Use tabs.") && !it.contains("GUARDED")));
+
+        let world = World::new();
+        world.write(USER_CONFIG, "deny = ['read_file(private/)']");
+        world.write("private/plan.md", "GUARDED");
+        world.add_feature(json!({"id": "a", "title": "A", "verify": "false"}));
+        world.sh("ln -s ../private/plan.md .aidd/project.md");
+        world.commit();
+        Ran::of(world.aidd(&LOOP).args(flags).envs(model.env())).says("project.md: a deny rule covers it");
+        assert_eq!(model.requests().len(), requests.len());
+    }
+}
+
+#[test]
 fn a_link_is_carried_and_put_back_as_a_link() {
     let world = World::new();
     world.write("../scratch/env", "A=1");
