@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::report::{Reach, Report, Tally};
+use super::runners::FURTHER;
 use crate::event::CheckState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -104,8 +105,11 @@ impl<'a> Pair<'a> {
         }
         let (old, new) = (self.old(name), self.after.tally(name));
         let is_group = !self.before.tests.contains_key(name) && !self.after.tests.contains_key(name);
-        // Counts vanish when a file is renamed, or when the runner starts to name its tests.
-        let regrouped = is_group && new == Tally::default() && self.totals[1].passed >= self.totals[0].passed;
+        // Counts vanish when a file is renamed, or when the runner starts to name its tests. Names vanish when new
+        // tests push them past the last that is named.
+        let is_crowded = self.after.tally(FURTHER).passed > self.before.tally(FURTHER).passed;
+        let regrouped =
+            (is_group || is_crowded) && new == Tally::default() && self.totals[1].passed >= self.totals[0].passed;
         let (kind, count) = match (old.passed.saturating_sub(new.passed), new.failed.saturating_sub(old.failed)) {
             (0, 0) => return None,
             (0, _) if self.was_silent || self.newly_reached(name) => return None,

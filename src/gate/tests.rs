@@ -194,6 +194,18 @@ async fn regressions_are_judged_by_test() {
     }
 }
 
+#[tokio::test]
+async fn a_test_that_is_pushed_past_the_last_name_is_not_gone() {
+    let project = Project::new();
+    let suite = |from| {
+        format!(
+            r#"awk 'BEGIN {{ print "TAP version 13"; for (n = {from}; n <= 200000; n++) print "ok " ++i " - t" n; print "1.." i }}'"#
+        )
+    };
+    let (before, after) = (project.run(&suite(1)).await, project.run(&suite(0)).await);
+    assert_eq!((after.total().passed, regressions(&before, &after)), (200_001, vec![]));
+}
+
 #[test]
 fn timeouts_scale_above_a_floor() {
     assert_eq!(timeout(Some(Duration::from_millis(2))), Duration::from_mins(10));

@@ -18,6 +18,7 @@ use super::excerpt::Excerpt;
 use super::report::{Reach, Report, Tally, TestState};
 use crate::event::CheckState;
 use crate::text::plain;
+pub(super) use results::FURTHER;
 use results::Results;
 
 /// The rest of a longer line is dropped.

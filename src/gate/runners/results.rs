@@ -8,7 +8,7 @@ use crate::text::head;
 
 /// Tests beyond this many are counted, not named.
 const MOST_NAMES: usize = 200_000;
-const FURTHER: &str = "further tests";
+pub const FURTHER: &str = "further tests";
 const LONGEST_NAME: usize = 400;
 
 pub struct Results {
