@@ -12,6 +12,9 @@ use crate::process::tree::Process;
 /// The most that busy tools can add to a wall that is not hard.
 const MAX_ALLOWANCE: Duration = Duration::from_secs(3600);
 
+/// The least time that reading the workspace is given, however short the timeouts.
+const SHORTEST_SCAN_LIMIT: Duration = Duration::from_secs(30);
+
 /// A zero duration turns that timer off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeouts {
@@ -44,8 +47,8 @@ pub struct Clock<'a> {
     nudged: Option<Instant>,
     beats: u64,
     cpu: CpuMeter,
-    /// A search for the workspace's last change, which takes long in a large one.
-    scan: Option<JoinHandle<Option<SystemTime>>>,
+    /// A search for the workspace's last change, which takes long in a large one, and when it began.
+    scan: Option<(JoinHandle<Option<SystemTime>>, Instant)>,
     scanned: Instant,
 }
 
@@ -102,19 +105,26 @@ impl<'a> Clock<'a> {
             return Some(Alarm::Wall);
         }
 
+        let alarm = self.conclude_scan();
         // Files are looked at only before a silence has a consequence, so a waiting run costs nothing.
-        let Some(scan) = self.scan.take_if(|scan| scan.is_finished()) else {
-            if self.due().is_some() || now - self.scanned.max(self.silent_since) >= self.patience() {
-                let dir = self.dir.to_owned();
-                self.scan.get_or_insert_with(|| thread::spawn(move || last_change(&dir)));
-            }
-            return None;
-        };
+        let is_wanted = self.due(now).is_some() || now - self.scanned.max(self.silent_since) >= self.patience();
+        if alarm.is_none() && is_wanted {
+            let dir = self.dir.to_owned();
+            self.scan.get_or_insert_with(|| (thread::spawn(move || last_change(&dir)), now));
+        }
+        alarm
+    }
+
+    /// A scan can miss what changed after it began, so it proves only the silence up to then. One that hangs finds nothing.
+    fn conclude_scan(&mut self) -> Option<Alarm> {
+        let (now, limit) = (self.looked, self.patience().max(SHORTEST_SCAN_LIMIT));
+        let (scan, began) = self.scan.take_if(|(scan, began)| scan.is_finished() || now - *began >= limit)?;
         self.scanned = now;
-        if let Some(changed) = scan.join().ok().flatten().and_then(|changed| self.if_news(changed)) {
+        let changed = scan.is_finished().then(|| scan.join().ok()?).flatten();
+        if let Some(changed) = changed.and_then(|changed| self.if_news(changed)) {
             self.break_silence(changed);
         }
-        let alarm = self.due();
+        let alarm = self.due(began);
         if let Some(Alarm::Nudge) = alarm {
             self.nudged = Some(now);
         }
@@ -125,8 +135,8 @@ impl<'a> Clock<'a> {
         (self.silent_since, self.nudged, self.scan) = (time, None, None);
     }
 
-    fn due(&self) -> Option<Alarm> {
-        let silence = self.looked - self.silent_since;
+    fn due(&self, time: Instant) -> Option<Alarm> {
+        let silence = time - self.silent_since;
         if silence >= self.timeouts.idle {
             Some(Alarm::Idle)
         } else {
@@ -140,5 +150,50 @@ impl<'a> Clock<'a> {
         // What changes right after a nudge is its echo: an interrupted tool tidying up, or a log of aidd's output.
         let known = self.nudged.map_or(self.silent_since, |nudged| nudged + self.interval());
         (changed > known + Duration::from_millis(10)).then_some(changed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const IDLE: Duration = Duration::from_secs(40);
+
+    fn clock(dir: &Path) -> Clock<'_> {
+        Clock::new(&Timeouts { wall: Duration::ZERO, wall_is_hard: true, idle: IDLE, nudge: IDLE }, false, dir)
+    }
+
+    async fn next_look(clock: &mut Clock<'_>) -> Option<Alarm> {
+        tokio::time::advance(clock.until_next_look()).await;
+        clock.look(0, Vec::new(), false)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_scan_from_before_the_limit_ends_no_agent() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut clock = clock(dir.path());
+        for _ in 0..7 {
+            assert!(next_look(&mut clock).await.is_none());
+        }
+        let scan = thread::spawn(|| None);
+        while !scan.is_finished() {
+            thread::yield_now();
+        }
+        clock.scan = Some((scan, Instant::now()));
+        assert!(next_look(&mut clock).await.is_none());
+        assert_eq!(clock.scan.map(|(_, began)| began - clock.started), Some(IDLE));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_scan_that_hangs_does_not_stop_the_timer() {
+        let (mut clock, (_release, hang)) = (clock(Path::new("")), std::sync::mpsc::channel());
+        for _ in 0..8 {
+            next_look(&mut clock).await;
+        }
+        clock.scan = Some((thread::spawn(move || hang.recv().ok()), Instant::now()));
+        for _ in 0..7 {
+            assert!(next_look(&mut clock).await.is_none());
+        }
+        assert!(matches!(next_look(&mut clock).await, Some(Alarm::Idle)));
     }
 }

@@ -53,7 +53,7 @@ fn folders(dir: &Path) -> impl Iterator<Item = DirEntry> {
             && entry.file_name() != ".git"
             && !entry.path().ends_with(ITERATIONS)
     };
-    WalkBuilder::new(dir).hidden(false).require_git(false).filter_entry(counts).build().flatten()
+    WalkBuilder::new(dir).hidden(false).ignore(false).filter_entry(counts).build().flatten()
 }
 
 #[cfg(test)]
@@ -72,13 +72,15 @@ mod tests {
     }
 
     #[test]
-    fn ignored_folders_git_and_transcripts_are_left_out() {
-        let dir = tempfile::tempdir().unwrap();
+    fn ignored_folders_git_and_transcripts_are_left_out_and_no_more() {
+        let outside = tempfile::tempdir().unwrap();
+        let dir = outside.path().join("repository");
         for folder in [".git/objects", ".aidd/iterations", "target/debug", "src"] {
-            std::fs::create_dir_all(dir.path().join(folder)).unwrap();
+            std::fs::create_dir_all(dir.join(folder)).unwrap();
         }
-        std::fs::write(dir.path().join(".gitignore"), "target/\n").unwrap();
-        let mut seen: Vec<_> = folders(dir.path()).skip(1).map(|entry| entry.file_name().to_owned()).collect();
+        std::fs::write(dir.join(".gitignore"), "target/\n").unwrap();
+        std::fs::write(outside.path().join(".gitignore"), "*\n").unwrap();
+        let mut seen: Vec<_> = folders(&dir).skip(1).map(|entry| entry.file_name().to_owned()).collect();
         seen.sort();
         assert_eq!(seen, [".aidd", "src"]);
     }
