@@ -226,10 +226,8 @@ impl Piece {
             return Ok(());
         }
         let mut rebased = workspace.git.rebase(&self.held.changes, snapshot, is_notes).await?;
-        let left_out = workspace.left_out();
-        let overwrites = |change: &mut Change| {
-            left_out.keys().any(|path| path.starts_with(&change.path) || change.path.starts_with(path))
-        };
+        let obstructed = workspace.obstructed(&rebased.changes);
+        let overwrites = |change: &mut Change| obstructed.contains(&change.path);
         rebased.conflicts.extend(rebased.changes.extract_if(.., overwrites).map(|it| (it.path, String::new())));
         self.held.changes = rebased.changes;
         if !rebased.conflicts.is_empty() {

@@ -1,4 +1,4 @@
-//! Keeps the commits of the user's branches, tags and stashes that vanish during a run.
+//! Keeps what the user's branches, tags and stashes held, if they vanish during a run.
 //!
 //! Nothing is put back, since the user may have deleted them.
 
@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::files;
 use crate::git::{Git, Oid};
 
-/// Commits, by the full name of their ref or, for a stash, by `stash ID`.
+/// Commits and annotated tags, by the full name of their ref or, for a stash, by `stash ID`.
 type Tips = BTreeMap<String, Oid>;
 
 /// Notes the refs as they are now, after dealing with what a crashed run noted.
@@ -21,7 +21,7 @@ pub async fn note(session: &Session) -> Result<(), Error> {
     Ok(files::write_atomic(&record(session), serde_json::json!(tips).to_string())?)
 }
 
-/// Saves and reports each noted commit that no ref leads to any more.
+/// Saves and reports each noted object that no ref leads to any more.
 pub async fn keep(session: &Session) -> Result<(), Error> {
     let noted = files::read(&record(session))?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
     if let Some(noted) = noted
@@ -40,9 +40,9 @@ async fn save(session: &Session, mut gone: Tips) -> Result<(), Error> {
     git.update_refs(&Vec::from_iter(unreachable.iter().map(keepsake))).await?;
     for (name, commit) in gone {
         let fate = match unreachable.contains(&commit) {
-            true => format!("its commit is kept on {}", keepsake(&commit).name),
+            true => format!("what it held is kept on {}", keepsake(&commit).name),
             false if git.has(&commit) => continue,
-            false => format!("git has pruned its commit, {}", commit.short()),
+            false => format!("git has pruned what it held, {}", commit.short()),
         };
         session.flag(&session.events, name, format!("it was deleted during the run; {fate}"));
     }
@@ -50,8 +50,7 @@ async fn save(session: &Session, mut gone: Tips) -> Result<(), Error> {
 }
 
 async fn tips(git: &Git) -> Result<Tips, Error> {
-    let format = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
-    let list = ["for-each-ref", format, "refs/heads", "refs/tags"];
+    let list = ["for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags"];
     let (refs, stashes) = tokio::try_join!(
         git.text(&list),
         git.ask(&["log", "--walk-reflogs", "--no-show-signature", "--format=stash %H", "refs/stash", "--"]),
@@ -68,7 +67,8 @@ async fn unreachable(git: &Git, tips: &Tips) -> Result<HashSet<Oid>, Error> {
     }
     let input = String::from_iter(tips.values().map(|commit| format!("{commit}\n")));
     // A partial clone would otherwise ask its remote for what is missing.
-    let arguments = ["rev-list", "--ignore-missing", "--missing=allow-any", "--stdin", "--not", "--all"];
+    let arguments = ["rev-list", "--ignore-missing", "--missing=allow-any", "--objects", "--no-object-names"];
+    let arguments = [&arguments[..], &["--filter=tree:0", "--stdin", "--not", "--all"]].concat();
     let listed = git.feed(&arguments, input.as_bytes()).await?;
     let wanted: HashSet<_> = tips.values().collect();
     let listed = String::from_utf8_lossy(&listed);

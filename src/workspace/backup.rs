@@ -22,7 +22,7 @@ pub struct Backup {
     private: BTreeSet<PathBuf>,
     /// Those of which this run has kept an overwritten version.
     kept: RefCell<BTreeSet<PathBuf>>,
-    /// What the agents of the work in hand have made, and so may delete again.
+    /// What appeared during the work in hand. Its agents may delete that again, but it may be the user's all the same.
     theirs: RefCell<BTreeSet<PathBuf>>,
 }
 
@@ -39,7 +39,7 @@ impl Backup {
         self.private.contains(path)
     }
 
-    /// Leaves a file unguarded until other work starts, unless it was there when the backup was made.
+    /// Until other work starts, keeps a deleted file instead of putting it back, unless it was there when the backup was made.
     pub fn leave_to_agents(&self, project: &Workspace, path: &Path) {
         if [copies(project), links(project)].iter().all(|folder| !folder.join(path).exists()) && !looks_secret(path) {
             self.theirs.borrow_mut().insert(path.to_owned());
@@ -52,10 +52,7 @@ impl Backup {
         self.private.iter().try_for_each(copy)?;
         let _ = fs::remove_dir_all(links(project));
         let size = |path: &Path| project.root.join(path).metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
-        let others = project
-            .left_out()
-            .into_keys()
-            .filter(|path| !self.is_private(path) && !self.theirs.borrow().contains(path));
+        let others = project.left_out().into_keys().filter(|path| !self.is_private(path));
         let mut total = 0;
         for (size, path) in BTreeSet::from_iter(others.filter_map(|path| Some((size(&path)?, path)))) {
             total += size;
@@ -85,13 +82,17 @@ impl Backup {
             };
             if keeps {
                 mirror(&copies, copied_to, &path, |_, target| target)?;
+                if !is_there() {
+                    files::remove(&copy)?;
+                }
                 copied.push(path);
             }
         }
         for path in files_below(&links, usize::MAX, &links) {
             let (file, name) = (project.root.join(&path), links.join(&path));
             let inode = |path: &Path| path.symlink_metadata().ok().map(|it| it.ino());
-            if link(&name, &file).is_err() && inode(&file) != inode(&name) && self.is_worth_keeping(&path, &name) {
+            let is_put_back = !self.theirs.borrow().contains(&path) && link(&name, &file).is_ok();
+            if !is_put_back && inode(&file) != inode(&name) && self.is_worth_keeping(&path, &name) {
                 linked.extend(link(&name, &linked_to.join(&path)).ok().map(|()| path));
             }
         }

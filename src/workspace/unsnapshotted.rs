@@ -54,11 +54,26 @@ impl Workspace {
         })
     }
 
-    /// The changes up to `snapshot`, which is the last. A file that has outgrown snapshots was not deleted.
-    pub fn changes(&self, from: &Oid, snapshot: &Oid) -> Result<Vec<Change>, Error> {
+    /// The changes up to `snapshot`, which is the last, and apart from them the files that have outgrown snapshots.
+    pub fn changes(&self, from: &Oid, snapshot: &Oid) -> Result<(Vec<Change>, Vec<PathBuf>), Error> {
         let mut changes = self.git.diff(from, snapshot)?;
-        changes.retain(|change| change.to.is_some() || self.size_of(&change.path) <= LARGEST_NEW_FILE);
-        Ok(changes)
+        let has_outgrown = |change: &mut Change| change.to.is_none() && self.size_of(&change.path) > LARGEST_NEW_FILE;
+        let outgrown = changes.extract_if(.., has_outgrown).map(|change| change.path).collect();
+        Ok((changes, outgrown))
+    }
+
+    /// The new files of `changes` that would take the place of something else, such as an ignored file.
+    pub fn obstructed(&self, changes: &[Change]) -> BTreeSet<PathBuf> {
+        let known = Change::paths(changes);
+        let is_file = |path: &Path| self.root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
+        let is_foreign = |path: &Path| !known.contains(path) && is_file(path);
+        let is_taken = |path: &&PathBuf| {
+            let mut below = walkdir::WalkDir::new(self.root.join(path)).follow_root_links(false).into_iter().flatten();
+            is_file(path)
+                || below.any(|it| it.path().strip_prefix(&self.root).is_ok_and(is_foreign))
+                || path.ancestors().skip(1).any(is_foreign)
+        };
+        changes.iter().filter(|change| change.from.is_none()).map(|it| &it.path).filter(is_taken).cloned().collect()
     }
 
     async fn is_committed(&self, path: &Path) -> Result<bool, Error> {

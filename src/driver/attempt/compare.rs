@@ -113,7 +113,8 @@ impl Attempt {
         let workspace = self.job.workspace.clone();
         let earlier = std::mem::replace(&mut self.snapshot, workspace.snapshot().await?);
         let (work, mut adopted, mut undone) = (Change::paths(&self.piece.held.changes), Vec::new(), Vec::new());
-        for change in workspace.changes(&earlier, &self.snapshot)? {
+        let (changes, outgrown) = workspace.changes(&earlier, &self.snapshot)?;
+        for change in changes {
             let local = workspace.local(&change.path);
             let is_work = work.contains(&*change.path);
             let is_guarded =
@@ -124,7 +125,8 @@ impl Attempt {
                 adopted.push(change);
             }
         }
-        let altered = Vec::from_iter(adopted.iter().map(|change| &*change.path).filter(|path| work.contains(path)));
+        let altered = adopted.iter().map(|change| &change.path).chain(&outgrown);
+        let altered = Vec::from_iter(altered.filter(|path| work.contains(path.as_path())));
         self.session.flag_paths(&self.events, &altered, "it changed while the checks were running");
         if !undone.is_empty() {
             let saved = keep_tree(&workspace, &self.snapshot, &[], "The tree after the checks").await?;

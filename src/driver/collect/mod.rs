@@ -72,7 +72,7 @@ impl Collector<'_> {
         self.restore_unsnapshotted()?;
         let mut claim = self.take_back_feature()?;
         let mut snapshot = workspace.snapshot().await?;
-        let mut changes = workspace.changes(&running.base, &snapshot)?;
+        let (mut changes, mut replaced) = workspace.changes(&running.base, &snapshot)?;
 
         let from = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.from)).collect::<Side>();
         let to = |changes: Vec<Change>| changes.into_iter().map(|it| (it.path, it.to)).collect::<Side>();
@@ -94,7 +94,9 @@ impl Collector<'_> {
         let protect = Globs::new(&running.protect).ok();
         let wiped = changes.iter().any(|change| change.to.is_none() && metadata::is_keystone(workspace, &change.path));
         let (mut kept, mut undone, mut rewritten) = (Vec::new(), Vec::new(), false);
-        let (mut outside, mut replaced) = (Vec::new(), Vec::new());
+        let mut outside = Vec::new();
+        // A file of the user's that has outgrown snapshots cannot be searched for their lines.
+        replaced.retain(|path| uncommitted.contains_key(path) && !session.desk.isolated);
         for mut change in changes {
             let last_commit = uncommitted.get(&change.path).filter(|_| !workspace.is_metadata(&change.path));
             let local = workspace.local(&change.path);

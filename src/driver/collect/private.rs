@@ -22,7 +22,7 @@ impl Collector<'_> {
     pub(super) fn restore_unsnapshotted(&self) -> Result<(), Error> {
         if std::ptr::eq(self.workspace, &*self.session.desk.project) {
             for (paths, folder) in self.session.carry.borrow().backup.restore(self.workspace, self.running.iteration)? {
-                self.flag(&paths, &format!("it was overwritten; what it held is in {}", folder.display()));
+                self.flag(&paths, &format!("it was overwritten or removed; what it held is in {}", folder.display()));
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! Landing on a branch other than the user's: on request, or because the user's own work is in the way.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::{Desk, Error, SIDE_WORKTREE};
@@ -18,24 +18,10 @@ impl Desk {
         }
         let paths: Vec<_> = put.iter().map(|change| &*change.path).collect();
         let present = self.project.git.entries(&self.project.snapshot().await?, &paths)?;
-        let known: HashSet<_> = paths.into_iter().collect();
-        let is_foreign = |path: &Path| {
-            !known.contains(path) && self.project.root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir())
-        };
-        let blocks = |change: &&Change| {
-            let full = self.project.root.join(&change.path);
-            match &change.from {
-                Some(from) => present.get(&change.path) != Some(from),
-                // An ignored file, or a folder's other files, would be overwritten just the same.
-                None => {
-                    let below = walkdir::WalkDir::new(&full).follow_root_links(false).into_iter().flatten();
-                    let mut below =
-                        below.filter_map(|it| Some(it.path().strip_prefix(&self.project.root).ok()?.to_owned()));
-                    full.symlink_metadata().is_ok_and(|it| !it.is_dir())
-                        || below.any(|path| is_foreign(&path))
-                        || change.path.ancestors().skip(1).any(is_foreign)
-                }
-            }
+        let obstructed = self.project.obstructed(put);
+        let blocks = |change: &&Change| match &change.from {
+            Some(from) => present.get(&change.path) != Some(from),
+            None => obstructed.contains(&change.path),
         };
         Ok(put.iter().find(blocks).map(|change| change.path.clone()))
     }

@@ -81,10 +81,27 @@ fn one_of_the_users_that_grows_is_left_as_it_is() {
 }
 
 #[test]
-fn an_agent_may_delete_its_own() {
+fn one_that_appeared_during_the_work_may_be_deleted_but_is_kept() {
     let world = World::backlog(&["a"]);
-    world.drive(&format!("if once first; then {}; else rm junk; {BUILD}; fi", inflate("junk")), &[]).exits(0);
-    assert_eq!(world.git_status(), "");
+    let agent = format!("if once first; then echo whose > junk; {}; else rm junk; {BUILD}; fi", inflate("junk"));
+    let ran = world.drive(&agent, &[]).exits(0);
+    assert_eq!((&*world.git_status(), &*world.sh(&format!("head -n 1 '{}/junk'", kept_in(&ran)))), ("", "whose"));
+}
+
+#[test]
+fn a_small_file_of_the_users_is_saved_when_one_takes_its_place() {
+    let world = World::backlog(&["a"]);
+    world.write("data", "mine\n");
+    world.drive(&format!(": > data; {}; {BUILD}", inflate("data")), &[]).exits(0).says("your version is on");
+    assert_eq!(world.sh("git show $(git for-each-ref --format='%(refname)' refs/aidd/saved):data"), "mine");
+}
+
+#[test]
+fn work_that_a_check_makes_into_one_is_flagged() {
+    let world = World::backlog(&["a"]);
+    world.write(".aidd/config.toml", format!("checks = ['test ! -f db || {}']", inflate("db")));
+    world.commit();
+    world.drive(&format!("echo seed > db; {BUILD}"), &[]).exits(0).says("db: it changed while the checks were running");
 }
 
 #[test]
@@ -104,5 +121,6 @@ fn one_whose_folder_is_replaced_is_kept() {
         world.sh("mkdir folder; mv data folder");
         let ran = world.drive(&format!("if once first; then rm -r folder; {replace}; fi; {BUILD}"), &[]).exits(0);
         assert_eq!(world.sh(&format!("head -n 1 '{}/folder/data'", kept_in(&ran))), "mine");
+        assert_eq!(world.sh(&format!("find '{}/..' -size +10M | wc -l", kept_in(&ran))).trim(), "1");
     }
 }

@@ -276,11 +276,25 @@ fn git_is_not_sent_to_an_agents_configuration_and_nothing_is_restored_through_a_
 }
 
 #[test]
+fn saved_work_is_not_put_over_an_ignored_file() {
+    for (theirs, mine) in [("local", "local"), ("local/file", "local"), ("local", "local/file")] {
+        let world = World::backlog(&["a"]);
+        world
+            .drive(&format!("mkdir -p $(dirname {theirs}); echo theirs > {theirs}"), &["--max-attempts", "1"])
+            .exits(75);
+        world.write(mine, "mine");
+        world.write(".git/info/exclude", "local");
+        world.drive(BUILD, &["--retry", "a"]).exits(0);
+        assert_eq!((&*world.read(mine), &*world.sh("git ls-files local")), ("mine", ""));
+    }
+}
+
+#[test]
 fn a_stash_a_branch_or_a_tag_that_vanishes_is_kept_on_a_ref() {
     let world = World::backlog(&["a"]);
     world.sh("git branch merged; echo stashed > s; git stash -qu");
     world.sh("git branch mine $(git commit-tree -m Mine HEAD^{tree}); git tag -am Tag v1 $(git commit-tree -m Tagged HEAD^{tree})");
-    let tips = world.sh("git rev-parse stash mine v1^{commit} | sort");
+    let tips = world.sh("git rev-parse stash mine v1 | sort");
     let agent = format!("git stash drop -q; git branch -qD mine merged; git tag -d v1; {BUILD}");
     world.drive(&agent, &[]).exits(0).says("refs/heads/mine: it was deleted").says("stash ").never_says("merged");
     assert_eq!(world.sh("git for-each-ref --format='%(objectname)' refs/aidd/saved | sort"), tips);
