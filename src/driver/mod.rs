@@ -6,6 +6,7 @@ mod agents;
 mod attempt;
 mod audit;
 mod baseline;
+mod belongings;
 mod branches;
 mod briefing;
 mod budget;

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::Error;
 use super::collect::{Collector, Cutoff};
 use super::job::IN_PLACE;
 use super::journal::{Running, Transaction};
 use super::lock::{Lock, last_end};
 use super::session::Session;
 use super::shelf::Piece;
+use super::{Error, belongings};
 use crate::git::Change;
 
 pub async fn recover(session: &Session, lock: &mut Lock) -> Result<(), Error> {
@@ -41,6 +41,7 @@ pub async fn recover(session: &Session, lock: &mut Lock) -> Result<(), Error> {
         collect(session, job, &running, cutoff).await?;
     }
     desk.project.remove_half_written().await?;
+    belongings::keep(session, cutoff).await?;
     journal.record(|state| state.crash = None)
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Error;
-use super::branches::retire;
+use super::branches::{keep_tree, retire};
 use super::desk::{Draft, write_of};
 use super::journal::{Held, Transaction};
 use super::session::Session;
@@ -183,7 +183,7 @@ impl Piece {
     }
 
     /// Follows what the user has done to work that is in their tree: edits join it, and commits leave it.
-    pub fn follow_tree(&mut self, session: &Session, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
+    pub async fn follow_tree(&mut self, session: &Session, snapshot: &Oid, head: &Oid) -> Result<(), Error> {
         let (workspace, subject) = (&session.desk.project, self.subject());
         let paths: Vec<_> = self.held.changes.iter().map(|change| &*change.path).collect();
         let mut present = workspace.git.entries(snapshot, &paths)?;
@@ -199,8 +199,11 @@ impl Piece {
             }
             change.to = now;
         }
-        let reason = format!("your edit is now part of the unfinished work on {subject}, and goes where that goes");
-        session.flag_paths(&session.events, &edited, &reason);
+        if !edited.is_empty() {
+            let saved = keep_tree(workspace, snapshot, &[head], "Your uncommitted work").await?;
+            let reason = format!("your edit is now part of the unfinished work on {subject}; a copy is on {saved}");
+            session.flag_paths(&session.events, &edited, &reason);
+        }
         self.held.changes.retain(|change| change.from != change.to);
         self.held.head = head.clone();
         Ok(())
@@ -255,7 +258,7 @@ impl Session {
             _ => true,
         };
         if is_wanted && desk.journal.state().side_branch.is_none() {
-            piece.follow_tree(self, &desk.project.snapshot().await?, &desk.view().head.commit.id)?;
+            piece.follow_tree(self, &desk.project.snapshot().await?, &desk.view().head.commit.id).await?;
             piece.shelve(self).await?;
             desk.absorb();
         } else {

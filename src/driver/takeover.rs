@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use super::collect::Cutoff;
 use super::control::Message;
 use super::session::Session;
-use super::{Error, strays};
+use super::{Error, belongings, strays};
 use crate::backlog;
 use crate::config::rules::Rules;
 use crate::git::{Change, RefUpdate};
@@ -17,9 +18,10 @@ use crate::workspace::{Backup, Carry, Workspace};
 /// Gets the repository, the branch and the backlog ready for work.
 pub async fn take_over(session: &mut Session) -> Result<(), Error> {
     let project = session.desk.project.clone();
+    Backup::forget(&project);
     project.refuse_if_busy()?;
     project.ensure_first_commit().await?;
-    project.reseed()?;
+    project.reseed().await?;
     let held = Vec::from_iter(session.desk.journal.state().held.values().flat_map(|held| held.changes.clone()));
     let work = Change::paths(&held);
     project.set_aside_large_files(|path| work.contains(path)).await?;
@@ -38,7 +40,9 @@ pub async fn take_over(session: &mut Session) -> Result<(), Error> {
         project.snapshot().await?;
     }
     session.carry.replace(Carry::find(&project, &carry).await?);
-    Backup::forget(&project);
+    if !desk.isolated {
+        belongings::note(session, &project.recent_snapshot().await?).await?;
+    }
     session.show_progress();
     Ok(())
 }
@@ -112,7 +116,7 @@ async fn side_branch(session: &Session) -> Result<Option<String>, Error> {
 
 pub async fn hand_back(session: &Session, is_finished: bool) -> Result<(), Error> {
     let desk = &session.desk;
-    Backup::forget(&desk.project);
+    belongings::keep(session, Cutoff::Now).await?;
     strays::keep(session).await?;
     if !desk.journal.state().held.values().any(|held| held.in_tree) {
         desk.project.git.update_refs(&[RefUpdate::delete(session.pin())]).await?;

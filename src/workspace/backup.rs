@@ -1,4 +1,4 @@
-//! Guards the user's files that no snapshot holds against an agent's `git clean`, `rm` or overwriting.
+//! Guards the user's files that no snapshot holds against deleting and overwriting, by an agent or a check.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -11,6 +11,8 @@ use super::carry::{files_below, mirror};
 use super::excludes::looks_secret;
 use crate::files;
 
+/// In the git folder, and so on the project's file system.
+pub(super) const OVERWRITTEN: &str = "aidd-overwritten";
 /// Large files are copied, the smallest first, up to this much in all. The others only get a second name.
 const MOST_COPIED: u64 = 2 << 30;
 /// Of a larger file that is overwritten again and again, as a database is, a run keeps only the first version.
@@ -26,8 +28,19 @@ pub struct Backup {
     theirs: RefCell<BTreeSet<PathBuf>>,
 }
 
-/// Files that were overwritten, and the folder that has what they held.
-pub type Overwritten = (Vec<PathBuf>, PathBuf);
+/// Which versions of a small file that is overwritten again and again are kept.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    Each,
+    /// For checks, which may write the same file whenever they run.
+    First,
+}
+
+pub struct Restored {
+    pub put_back: Vec<PathBuf>,
+    /// Files that were overwritten, and the folder that has what they held.
+    pub kept: [(Vec<PathBuf>, PathBuf); 2],
+}
 
 impl Backup {
     /// `private` are ignored files and secrets. Whatever snapshots leave out is guarded too.
@@ -66,19 +79,23 @@ impl Backup {
     }
 
     /// Puts back what has been deleted, and keeps what has been overwritten.
-    pub fn restore(&self, project: &Workspace, iteration: u64) -> Result<[Overwritten; 2], files::Error> {
-        let mut overwritten = [project.state.join("overwritten"), project.git_dir.join("aidd-overwritten")]
+    pub fn restore(&self, project: &Workspace, iteration: u64, keep: Keep) -> Result<Restored, files::Error> {
+        let mut put_back = Vec::new();
+        let mut kept = [project.state.join("overwritten"), project.git_dir.join(OVERWRITTEN)]
             .map(|folder| (Vec::new(), folder.join(iteration.to_string())));
-        let [(copied, copied_to), (linked, linked_to)] = &mut overwritten;
+        let [(copied, copied_to), (linked, linked_to)] = &mut kept;
         let (copies, links) = (copies(project), links(project));
         for path in files_below(&copies, usize::MAX, &copies) {
             let (file, copy) = (project.root.join(&path), copies.join(&path));
             let is_there = || file.symlink_metadata().is_ok();
             let keeps = if is_there() {
-                differ(&file, &copy) && self.is_worth_keeping(&path, &copy)
+                differ(&file, &copy) && self.is_worth_keeping(&path, &copy, keep)
+            } else if mirror(&copies, &project.root, &path, |_, target| target).is_ok() && is_there() {
+                put_back.push(path.clone());
+                false
             } else {
-                // Something else may stand in the place of its folder.
-                mirror(&copies, &project.root, &path, |_, target| target).is_err() || !is_there()
+                // Something else stands in the place of its folder.
+                true
             };
             if keeps {
                 mirror(&copies, copied_to, &path, |_, target| target)?;
@@ -91,17 +108,18 @@ impl Backup {
         for path in files_below(&links, usize::MAX, &links) {
             let (file, name) = (project.root.join(&path), links.join(&path));
             let inode = |path: &Path| path.symlink_metadata().ok().map(|it| it.ino());
-            let is_put_back = !self.theirs.borrow().contains(&path) && link(&name, &file).is_ok();
-            if !is_put_back && inode(&file) != inode(&name) && self.is_worth_keeping(&path, &name) {
+            if !self.theirs.borrow().contains(&path) && link(&name, &file).is_ok() {
+                put_back.push(path);
+            } else if inode(&file) != inode(&name) && self.is_worth_keeping(&path, &name, keep) {
                 linked.extend(link(&name, &linked_to.join(&path)).ok().map(|()| path));
             }
         }
-        Ok(overwritten)
+        Ok(Restored { put_back, kept })
     }
 
-    fn is_worth_keeping(&self, path: &Path, backup: &Path) -> bool {
+    fn is_worth_keeping(&self, path: &Path, backup: &Path, keep: Keep) -> bool {
         self.kept.borrow_mut().insert(path.to_owned())
-            || backup.symlink_metadata().is_ok_and(|it| it.len() <= LARGEST_KEPT_TWICE)
+            || keep == Keep::Each && backup.symlink_metadata().is_ok_and(|it| it.len() <= LARGEST_KEPT_TWICE)
     }
 
     /// Deletes the backups, so that no copy of a secret outlasts the run.

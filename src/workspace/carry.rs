@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::excludes::looks_secret;
 use super::{Backup, Error, Workspace};
 use crate::config::rules::Globs;
-use crate::files::{self, real_path};
+use crate::files::{self, real_path, without_dots};
 
 #[derive(Default)]
 pub struct Carry {
@@ -15,6 +16,8 @@ pub struct Carry {
     carried: Vec<PathBuf>,
     /// Of these, and of every other untracked file that looks like a secret.
     pub backup: Backup,
+    /// The ignored files and wholly ignored folders that were found, and when.
+    ignored: Option<(BTreeSet<PathBuf>, SystemTime)>,
 }
 
 impl Carry {
@@ -23,7 +26,9 @@ impl Carry {
         let is_wanted = |path: &Path, is_dir| project.local(path).is_some_and(|local| wanted.matches(local, is_dir));
         let names = Vec::from_iter(wanted.patterns.iter().map(|pattern| Path::new(pattern.trim_start_matches('/'))));
         let (mut carried, mut private) = (Vec::new(), BTreeSet::new());
-        for path in project.ignored().await?.into_iter().chain(project.left_out().into_keys()) {
+        let (ignored, time) =
+            (BTreeSet::from_iter(project.ignored().await?), files::clock(&project.state.join("found"))?);
+        for path in ignored.iter().cloned().chain(project.left_out().into_keys()) {
             let (full, local) = (project.root.join(&path), project.local(&path).unwrap_or(&path));
             let is_named = names.iter().any(|name| name.starts_with(local) || local.starts_with(name));
             // The default `.env*` also matches a virtualenv, which nobody means by it.
@@ -41,12 +46,24 @@ impl Carry {
                 private.insert(path);
             }
         }
-        Ok(Self { carried, backup: Backup::of(private) })
+        Ok(Self { carried, backup: Backup::of(private), ignored: Some((ignored, time)) })
+    }
+
+    /// Whether the file was there and ignored when the others were found.
+    pub fn was_ignored(&self, workspace: &Workspace, path: &Path) -> bool {
+        let Some((ignored, time)) = &self.ignored else { return false };
+        let born = || workspace.root.join(path).symlink_metadata().and_then(|it| it.created());
+        ignored.contains(path) || path.ancestors().any(|it| ignored.contains(it)) && born().is_ok_and(|it| it <= *time)
     }
 
     pub fn copy(&self, project: &Workspace, worktree: &Workspace) -> Result<(), files::Error> {
-        // A relative link would lead elsewhere from the worktree.
-        let aim = |link: &Path, target: PathBuf| link.parent().unwrap_or(link).join(target);
+        // A link leads to the worktree's own version of its target if there is one, and else where it led before.
+        let aim = |link: &Path, target: PathBuf| {
+            let target = link.parent().unwrap_or(link).join(target);
+            let inner = without_dots(&target).strip_prefix(&project.root).map(Path::to_owned).ok();
+            let inner = inner.filter(|inner| self.carried.contains(inner) || worktree.root.join(inner).is_file());
+            inner.map_or(target, |inner| worktree.root.join(inner))
+        };
         self.carried.iter().try_for_each(|path| mirror(&project.root, &worktree.root, path, aim))
     }
 }

@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-pub use backup::Backup;
+pub use backup::{Backup, Keep};
 pub use carry::Carry;
 pub use excludes::is_lockfile;
 pub use position::{AGENT_MARK, Head, Position};
@@ -71,6 +71,8 @@ struct Known {
     left_out: BTreeMap<PathBuf, &'static str>,
     /// The user's large untracked files.
     aside: BTreeSet<PathBuf>,
+    /// Folders that had to make way for a file, and where each is now.
+    displaced: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Workspace {

@@ -119,7 +119,7 @@ impl Workspace {
             rules += &format!("{heading}{}\n", [SECRETS, OUTPUT, USUAL_OUTPUT].concat().join("\n"));
             files::write_atomic(&path, rules)?;
         }
-        self.reseed()?;
+        self.reseed().await?;
         self.known.borrow_mut().aside.clear();
         let empty = self.git.empty_tree()?;
         let mut all = self.git.diff(&empty, &self.snapshot().await?)?;

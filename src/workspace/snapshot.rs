@@ -20,10 +20,15 @@ const LARGE_INDEX: u64 = 100 << 10;
 
 impl Workspace {
     /// Starts the mirror index afresh from the user's, whose file times spare reading every file.
-    pub fn reseed(&self) -> Result<(), Error> {
+    pub async fn reseed(&self) -> Result<(), Error> {
         let (index, mirror) = (self.git_dir.join("index"), self.state.join("mirror"));
         self.forget_tree();
-        Ok(if index.exists() { files::copy(&index, &mirror) } else { files::remove(&mirror) }?)
+        if index.exists() { files::copy(&index, &mirror) } else { files::remove(&mirror) }?;
+        let overlooked = self.overlooked().await?;
+        for unmark in ["--no-skip-worktree", "--no-assume-unchanged"].iter().filter(|_| !overlooked.is_empty()) {
+            self.mirror.feed(&["update-index", unmark, "-z", "--stdin"], &git::path_list(&overlooked)).await?;
+        }
+        Ok(())
     }
 
     pub async fn snapshot(&self) -> Result<Oid, Error> {
@@ -122,6 +127,8 @@ impl Workspace {
                 let _ = folders.into_iter().try_for_each(fs::remove_dir);
             }
         }
+        let is_file = |change: &&&Change| change.to.as_ref().is_some_and(|entry| !entry.is_submodule());
+        written.iter().filter(is_file).try_for_each(|change| self.displace_folder(&change.path))?;
         self.forget_tree();
         self.known.borrow_mut().touched.extend(changes.iter().map(|change| change.path.clone()));
         self.mirror.stage(changes).await?;

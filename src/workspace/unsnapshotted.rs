@@ -1,10 +1,13 @@
 //! The files that a snapshot does not hold, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
+use super::backup::OVERWRITTEN;
+use super::carry::files_below;
 use super::excludes::looks_secret;
 use super::{Error, Workspace};
 use crate::git::{Change, Oid};
@@ -67,11 +70,14 @@ impl Workspace {
         let known = Change::paths(changes);
         let is_file = |path: &Path| self.root.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
         let is_foreign = |path: &Path| !known.contains(path) && is_file(path);
+        let is_repository = |path: &Path| {
+            path.file_name().is_some() && !known.contains(path) && self.root.join(path).join(".git").exists()
+        };
         let is_taken = |path: &&PathBuf| {
             let mut below = walkdir::WalkDir::new(self.root.join(path)).follow_root_links(false).into_iter().flatten();
             is_file(path)
                 || below.any(|it| it.path().strip_prefix(&self.root).is_ok_and(is_foreign))
-                || path.ancestors().skip(1).any(is_foreign)
+                || path.ancestors().skip(1).any(|folder| is_foreign(folder) || is_repository(folder))
         };
         changes.iter().filter(|change| change.from.is_none()).map(|it| &it.path).filter(is_taken).cloned().collect()
     }
@@ -88,6 +94,31 @@ impl Workspace {
     /// The files that are not ignored, and that the last snapshot could not hold, each with the reason.
     pub fn left_out(&self) -> BTreeMap<PathBuf, &'static str> {
         self.known.borrow().left_out.clone()
+    }
+
+    /// The files here that the user's index marks as `skip-worktree` or `assume-unchanged`.
+    pub async fn overlooked(&self) -> Result<BTreeSet<PathBuf>, Error> {
+        let listed = self.git.feed(&["ls-files", "-v", "-z"], &[]).await?;
+        let marked = git::fields(&listed).filter(|record| record[0] == b'S' || record[0].is_ascii_lowercase());
+        Ok(marked.map(|record| git::path(&record[2..])).filter(|path| self.root.join(path).is_file()).collect())
+    }
+
+    /// Moves aside a folder that git would delete, with all that is in it, to write a file at `path`.
+    pub(super) fn displace_folder(&self, path: &Path) -> Result<(), Error> {
+        let full = self.root.join(path);
+        if full.is_dir() && files::real_path(&full) == full && files_below(&full, usize::MAX, &full).next().is_some() {
+            let time = chrono::Local::now().format("%Y%m%d-%H%M%S-%3f").to_string();
+            let place = self.git_dir.join(OVERWRITTEN).join(time).join(path);
+            let moved = place.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(&full, &place));
+            moved.map_err(files::failed("move", &full))?;
+            self.known.borrow_mut().displaced.push((path.to_owned(), place));
+        }
+        Ok(())
+    }
+
+    /// The folders that have made way for a file since this was last called, and where each is now.
+    pub fn take_displaced(&self) -> Vec<(PathBuf, PathBuf)> {
+        std::mem::take(&mut self.known.borrow_mut().displaced)
     }
 
     /// Ignored files, and wholly ignored folders without their content.

@@ -13,6 +13,7 @@ use crate::event::Stage;
 use crate::gate::Report;
 use crate::gate::tamper::{self, Old};
 use crate::git::{Change, Entry};
+use crate::workspace::Keep;
 
 impl Attempt {
     /// The project's checks on the last landed tree.
@@ -66,11 +67,31 @@ impl Attempt {
         }
         self.workspace().put(changes).await?;
         let result = run.await;
+        if !desk.isolated {
+            self.save_edits_to(changes).await?;
+        }
         self.workspace().put(&back).await?;
         if !desk.isolated {
             desk.journal.record(|state| state.pending = None)?;
         }
         result
+    }
+
+    /// Saves the tree if it no longer holds `swapped`: the user may have been editing one of those files.
+    async fn save_edits_to(&self, swapped: &[Change]) -> Result<(), Error> {
+        let (workspace, paths) = (self.workspace(), Vec::from_iter(Change::paths(swapped)));
+        let snapshot = workspace.snapshot().await?;
+        let present = workspace.git.entries(&snapshot, &paths)?;
+        let is_edited =
+            |it: &&Change| present.get(&it.path).is_some_and(|now| !now.is_tree() && Some(now) != it.to.as_ref());
+        let edited = Vec::from_iter(swapped.iter().filter(is_edited).map(|change| &change.path));
+        if !edited.is_empty() {
+            let saved = keep_tree(workspace, &snapshot, &[], "The tree after the checks").await?;
+            let reason =
+                format!("it changed while an older version stood in for the checks; that change is on {saved}");
+            self.session.flag_paths(&self.events, &edited, &reason);
+        }
+        Ok(())
     }
 
     /// The changes that would bring back the tests, and the scripts of `commands`, that the work has altered.
@@ -111,6 +132,7 @@ impl Attempt {
     /// Deals with what the checks have written. Most of it is left where it is, and out of the commit.
     pub async fn absorb_side_effects(&mut self) -> Result<(), Error> {
         let workspace = self.job.workspace.clone();
+        self.session.restore_unsnapshotted(&self.events, Keep::First)?;
         let earlier = std::mem::replace(&mut self.snapshot, workspace.snapshot().await?);
         let (work, mut adopted, mut undone) = (Change::paths(&self.piece.held.changes), Vec::new(), Vec::new());
         let (changes, outgrown) = workspace.changes(&earlier, &self.snapshot)?;

@@ -6,6 +6,7 @@ use super::verdict::Proof;
 use super::{Attempt, Turn};
 use crate::backlog::{Feature, Status};
 use crate::driver::Error;
+use crate::driver::belongings::save_staged;
 use crate::driver::branches::retire;
 use crate::driver::desk::{Draft, Stack, write_of};
 use crate::driver::session::some_of;
@@ -21,6 +22,9 @@ impl Attempt {
     pub async fn land(&self, proof: Proof) -> Result<Turn, Error> {
         let (session, desk) = (&self.session, &self.session.desk);
         let _exclusive = desk.exclusively().await;
+        if self.piece.held.claim.as_ref().is_some_and(|claim| !claim.user_files.is_empty()) {
+            save_staged(session, &self.events, &self.piece.held.changes).await?;
+        }
         let mut stack = desk.stack().await?;
         let commit = self.push(&mut stack, self.piece.held.changes.clone(), &proof).await?;
         if stack.base.head.commit == self.view.head.commit {

@@ -73,7 +73,7 @@ impl Attempt {
         let workspace = &job.workspace;
         let snapshot = workspace.recent_snapshot().await?;
         if piece.held.in_tree {
-            piece.follow_tree(&session, &snapshot, &view.head.commit.id)?;
+            piece.follow_tree(&session, &snapshot, &view.head.commit.id).await?;
         }
         // An unfinished plan may have left the config broken; the next agent is told so.
         let rules = match Rules::read(&session.options.user_config, &workspace.dir) {

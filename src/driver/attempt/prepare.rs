@@ -7,6 +7,7 @@ use crate::driver::work::{Fault, Work};
 use crate::driver::{Error, survey};
 use crate::gate::Report;
 use crate::git::Change;
+use crate::workspace::Keep;
 
 impl Attempt {
     /// Runs the commands on the landed tree. Returns the work that one of them calls for, if it is of no use.
@@ -52,6 +53,7 @@ impl Attempt {
     /// Puts earlier work on this piece into the workspace.
     pub async fn resume(&mut self) -> Result<(), Error> {
         let (session, job) = (self.session.clone(), self.job.clone());
+        session.restore_unsnapshotted(&self.events, Keep::First)?;
         let clean = std::mem::replace(&mut self.snapshot, job.workspace.snapshot().await?);
         session.results.save(&session.desk, &self.snapshot)?;
         let mut lockfiles = job.workspace.git.diff(&clean, &self.snapshot)?;

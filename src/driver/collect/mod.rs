@@ -3,7 +3,7 @@
 mod metadata;
 mod private;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -21,7 +21,7 @@ use crate::event::Events;
 use crate::files;
 use crate::git::{Change, Entry, Oid};
 use crate::layout::{AIDD, TODOS};
-use crate::workspace::{self, Workspace};
+use crate::workspace::{self, Keep, Workspace};
 
 /// Up to when changes are the agent's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Collector<'_> {
         let (git, start) = (&workspace.git, &running.position.head.commit);
         session.desk.repository.refuse_if_replaced()?;
         let moves = workspace.restore(&running.position, self.cutoff.time()).await?;
-        self.restore_unsnapshotted()?;
+        session.restore_unsnapshotted(self.events, Keep::Each)?;
         let mut claim = self.take_back_feature()?;
         let mut snapshot = workspace.snapshot().await?;
         let (mut changes, mut replaced) = workspace.changes(&running.base, &snapshot)?;
@@ -86,6 +86,9 @@ impl Collector<'_> {
             let is_committed = committed_since.get(&change.path) == Some(&change.to);
             !is_committed && (earlier.contains_key(&change.path) || self.is_agents(change, rules_changed))
         });
+        if rules_changed && !session.desk.isolated {
+            self.drop_exposed(&mut changes);
+        }
         let leaked = self.mask_secrets(&mut changes, &earlier)?;
         if leaked {
             snapshot = self.follow(&snapshot, &mut changes).await?;
@@ -97,10 +100,14 @@ impl Collector<'_> {
         let mut outside = Vec::new();
         // A file of the user's that has outgrown snapshots cannot be searched for their lines.
         replaced.retain(|path| uncommitted.contains_key(path) && !session.desk.isolated);
+        let is_created = |change: &&Change| change.from.is_none() && !uncommitted.contains_key(&change.path);
+        let created: HashSet<_> = changes.iter().filter(is_created).map(|change| change.to.clone()).collect();
         for mut change in changes {
             let last_commit = uncommitted.get(&change.path).filter(|_| !workspace.is_metadata(&change.path));
             let local = workspace.local(&change.path);
-            let is_lost = last_commit.is_some_and(|entry| change.to.is_none() || change.to == *entry);
+            let is_renamed =
+                matches!((last_commit, &change.to), (Some(Some(_)), None)) && created.contains(&change.from);
+            let is_lost = !is_renamed && last_commit.is_some_and(|entry| change.to.is_none() || change.to == *entry);
             let ruling = match local {
                 _ if running.is_review || is_lost || jumped.get(&change.path) == Some(&change.to) => Ruling::Undo,
                 _ if metadata::oversteps_audit(&running.work, local, &change) => Ruling::Undo,
@@ -141,8 +148,11 @@ impl Collector<'_> {
 
         self.flag(&outside, "changed outside the project, and not committed");
         self.save_users_versions(&replaced).await?;
-        let abandoned = moves.abandoned.filter(|_| !leaked);
-        git.update_refs(&Vec::from_iter(abandoned.as_ref().map(keepsake))).await?;
+        if let Some(abandoned) = moves.abandoned.filter(|_| !leaked)
+            && !self.holds_private(&abandoned)?
+        {
+            git.update_refs(&[keepsake(&abandoned)]).await?;
+        }
         if !undone.is_empty() {
             self.undo(&undone, &snapshot).await?;
         }
@@ -151,6 +161,7 @@ impl Collector<'_> {
         }
         if rules_changed || !claim.user_files.is_empty() {
             self.drop_ignored(&mut kept, &uncommitted).await?;
+            self.drop_overlooked(&mut kept, &claim.user_files).await?;
             let paths = Change::paths(&kept);
             claim.user_files.retain(|path| paths.contains(Path::new(path)));
         }
@@ -205,6 +216,18 @@ impl Collector<'_> {
     }
 
     async fn undo(&self, changes: &[Change], snapshot: &Oid) -> Result<(), Error> {
+        let is_submodule =
+            |change: &&Change| [&change.from, &change.to].iter().all(|it| it.as_ref().is_some_and(Entry::is_submodule));
+        let (submodules, changes): (Vec<_>, Vec<_>) = changes.iter().partition(is_submodule);
+        for (path, commit) in submodules.iter().filter_map(|change| Some((&change.path, &change.from.as_ref()?.oid))) {
+            self.flag(
+                &[path],
+                &format!("the agent moved this submodule; to undo that, run `git checkout {commit}` in it"),
+            );
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
         let mut text = format!("Undid changes to {}", some_of(changes.iter().map(|change| &change.path)));
         if changes.iter().any(|change| change.to.is_some()) {
             let message = format!("The tree after iteration {}", self.running.iteration);

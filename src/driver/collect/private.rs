@@ -11,21 +11,12 @@ use crate::driver::branches::keep_tree;
 use crate::driver::work::Work;
 use crate::files;
 use crate::gate::tamper;
-use crate::git::{Change, Entry};
+use crate::git::{Change, Entry, Oid};
+use crate::workspace::is_lockfile;
 
 impl Collector<'_> {
     pub(super) fn flag(&self, paths: &[impl AsRef<Path>], reason: &str) {
         self.session.flag_paths(self.events, paths, reason);
-    }
-
-    /// Puts back the user's files that no snapshot holds.
-    pub(super) fn restore_unsnapshotted(&self) -> Result<(), Error> {
-        if std::ptr::eq(self.workspace, &*self.session.desk.project) {
-            for (paths, folder) in self.session.carry.borrow().backup.restore(self.workspace, self.running.iteration)? {
-                self.flag(&paths, &format!("it was overwritten or removed; what it held is in {}", folder.display()));
-            }
-        }
-        Ok(())
     }
 
     /// Masks secrets in the files, so that the gate checks what will be committed. True if there were any.
@@ -103,6 +94,34 @@ impl Collector<'_> {
             self.flag(replaced, &format!("the agent replaced uncommitted lines; your version is on {saved}"));
         }
         Ok(())
+    }
+
+    /// Leaves out the user's ignored files that new ignore rules have brought to light, and that were written since.
+    pub(super) fn drop_exposed(&self, changes: &mut Vec<Change>) {
+        let carry = self.session.carry.borrow();
+        let is_exposed = |change: &mut Change| {
+            change.from.is_none() && !is_lockfile(&change.path) && carry.was_ignored(self.workspace, &change.path)
+        };
+        let exposed = Vec::from_iter(changes.extract_if(.., is_exposed).map(|change| change.path));
+        self.flag(&exposed, "not committed: it was an ignored file of yours when the run began");
+    }
+
+    /// Leaves out files whose uncommitted edits the user has told git to overlook.
+    pub(super) async fn drop_overlooked(&self, changes: &mut Vec<Change>, users: &[String]) -> Result<(), Error> {
+        let overlooked = self.workspace.overlooked().await?;
+        let is_private = |change: &mut Change| {
+            overlooked.contains(&change.path) && users.contains(&change.path.display().to_string())
+        };
+        let private = Vec::from_iter(changes.extract_if(.., is_private).map(|change| change.path));
+        self.flag(&private, "the agent changed it, but you hide your edits of it from git, so it is not committed");
+        Ok(())
+    }
+
+    /// Whether a commit holds one of the user's secret files.
+    pub(super) fn holds_private(&self, commit: &Oid) -> Result<bool, Error> {
+        let carry = self.session.carry.borrow();
+        let added = self.workspace.git.diff(&self.running.base, commit)?;
+        Ok(added.iter().any(|change| change.from.is_none() && carry.backup.is_private(&change.path)))
     }
 
     /// Leaves out untracked files that the ignore rules have come to match.

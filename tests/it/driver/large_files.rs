@@ -15,7 +15,7 @@ fn inflate(path: &str) -> String {
 }
 
 /// The folder that a run names for what was overwritten.
-fn kept_in(ran: &Ran) -> String {
+pub fn kept_in(ran: &Ran) -> String {
     ran.text().split_once("what it held is in ").unwrap().1.lines().next().unwrap().to_owned()
 }
 
@@ -93,7 +93,7 @@ fn a_small_file_of_the_users_is_saved_when_one_takes_its_place() {
     let world = World::backlog(&["a"]);
     world.write("data", "mine\n");
     world.drive(&format!(": > data; {}; {BUILD}", inflate("data")), &[]).exits(0).says("your version is on");
-    assert_eq!(world.sh("git show $(git for-each-ref --format='%(refname)' refs/aidd/saved):data"), "mine");
+    assert_eq!(world.sh("git show $(git for-each-ref --format='%(refname)' --count=1 refs/aidd/saved):data"), "mine");
 }
 
 #[test]

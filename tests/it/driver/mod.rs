@@ -1,6 +1,7 @@
 //! The loop, driven by shell scripts that stand in for an agent.
 
 mod audits;
+mod belongings;
 mod crashes;
 mod flags;
 mod gate;
