@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::event::{Events, Stage};
 use crate::gate::{self, Bench, Prepare, Report};
 use crate::git::Entry;
-use crate::workspace::{AGENT_MARK, Workspace};
+use crate::workspace::{AGENT_MARK, Keep, Workspace};
 
 /// The job that works in the user's own tree.
 pub const IN_PLACE: &str = "project";
@@ -62,7 +62,12 @@ impl Job {
         // Its rules name files by identity, so they are made anew for files that have been replaced.
         self.sandbox.replace(session.options.agents.bounds.as_ref().map(|bounds| bounds.sandbox(&self.workspace.dir)));
         if let Some(shared) = &session.options.shared {
+            session.restore_unsnapshotted(&self.events, Keep::First)?;
             shared.sync(&self.workspace.dir, &self.workspace.state, &self.events)?;
+            if !session.desk.isolated {
+                // What the sync has replaced or deleted is not to be taken for a check's doing.
+                session.carry.borrow().backup.make(&self.workspace, false)?;
+            }
         }
         Ok(())
     }

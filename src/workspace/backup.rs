@@ -6,6 +6,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
+
 use super::Workspace;
 use super::carry::{files_below, mirror};
 use super::excludes::looks_secret;
@@ -26,6 +29,8 @@ pub struct Backup {
     kept: RefCell<BTreeSet<PathBuf>>,
     /// What appeared during the work in hand. Its agents may delete that again, but it may be the user's all the same.
     theirs: RefCell<BTreeSet<PathBuf>>,
+    /// Those that are kept if a check overwrites them. Until that is known, all are.
+    watched: RefCell<Option<BTreeSet<PathBuf>>>,
 }
 
 /// Which versions of a small file that is overwritten again and again are kept.
@@ -62,7 +67,9 @@ impl Backup {
     pub fn make(&self, project: &Workspace, is_new_work: bool) -> Result<(), files::Error> {
         self.theirs.borrow_mut().retain(|_| !is_new_work);
         let copy = |path: &PathBuf| mirror(&project.root, &copies(project), path, |_, target| target);
-        self.private.iter().try_for_each(copy)?;
+        // A container may have left a key that only root can read.
+        let is_readable = |path: &&PathBuf| access(&project.root.join(path), AccessFlags::R_OK) != Err(Errno::EACCES);
+        self.private.iter().filter(is_readable).try_for_each(copy)?;
         let _ = fs::remove_dir_all(links(project));
         let size = |path: &Path| project.root.join(path).metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
         let others = project.left_out().into_keys().filter(|path| !self.is_private(path));
@@ -78,17 +85,33 @@ impl Backup {
         Ok(())
     }
 
-    /// Puts back what has been deleted, and keeps what has been overwritten.
-    pub fn restore(&self, project: &Workspace, iteration: u64, keep: Keep) -> Result<Restored, files::Error> {
+    /// Of the files that are guarded now, chooses those to keep if a check overwrites them. Later ones may be its own.
+    pub fn watch(&self, project: &Workspace, is_users: impl Fn(&PathBuf) -> bool) {
+        self.watched.replace(Some(guarded(project).filter(is_users).collect()));
+    }
+
+    /// The guarded files that are not watched, or have been overwritten.
+    pub fn spent(&self, project: &Workspace) -> Vec<PathBuf> {
+        guarded(project).filter(|path| !self.is_watched(path) || self.kept.borrow().contains(path)).collect()
+    }
+
+    fn is_watched(&self, path: &Path) -> bool {
+        self.watched.borrow().as_ref().is_none_or(|watched| watched.contains(path))
+    }
+
+    /// Puts back what has been deleted, and keeps what has been overwritten in a new folder named `occasion`.
+    pub fn restore(&self, project: &Workspace, occasion: &Path, keep: Keep) -> Result<Restored, files::Error> {
         let mut put_back = Vec::new();
         let mut kept = [project.state.join("overwritten"), project.git_dir.join(OVERWRITTEN)]
-            .map(|folder| (Vec::new(), folder.join(iteration.to_string())));
+            .map(|folder| (Vec::new(), folder.join(occasion)));
         let [(copied, copied_to), (linked, linked_to)] = &mut kept;
         let (copies, links) = (copies(project), links(project));
         for path in files_below(&copies, usize::MAX, &copies) {
             let (file, copy) = (project.root.join(&path), copies.join(&path));
             let is_there = || file.symlink_metadata().is_ok();
-            let keeps = if is_there() {
+            // A check may regenerate a carried folder, and leave files out on purpose.
+            let may_be_generated = keep == Keep::First && self.is_private(&path) && !looks_secret(&path);
+            let keeps = if is_there() || may_be_generated {
                 differ(&file, &copy) && self.is_worth_keeping(&path, &copy, keep)
             } else if mirror(&copies, &project.root, &path, |_, target| target).is_ok() && is_there() {
                 put_back.push(path.clone());
@@ -118,8 +141,11 @@ impl Backup {
     }
 
     fn is_worth_keeping(&self, path: &Path, backup: &Path, keep: Keep) -> bool {
-        self.kept.borrow_mut().insert(path.to_owned())
-            || keep == Keep::Each && backup.symlink_metadata().is_ok_and(|it| it.len() <= LARGEST_KEPT_TWICE)
+        let is_first = || self.kept.borrow_mut().insert(path.to_owned());
+        match keep {
+            Keep::Each => is_first() || backup.symlink_metadata().is_ok_and(|it| it.len() <= LARGEST_KEPT_TWICE),
+            Keep::First => self.is_watched(path) && is_first(),
+        }
     }
 
     /// Deletes the backups, so that no copy of a secret outlasts the run.
@@ -135,6 +161,12 @@ fn differ(file: &Path, copy: &Path) -> bool {
     }
     let [now, then] = [file, copy].map(|path| files::stamp(path).map(|(_, size, time)| (size, time)));
     now != then && (!file.is_file() || files::digest(file).ok() != files::digest(copy).ok())
+}
+
+fn guarded(project: &Workspace) -> impl Iterator<Item = PathBuf> {
+    [copies(project), links(project)]
+        .into_iter()
+        .flat_map(|folder| Vec::from_iter(files_below(&folder, usize::MAX, &folder)))
 }
 
 fn copies(project: &Workspace) -> PathBuf {

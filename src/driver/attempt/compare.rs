@@ -10,6 +10,7 @@ use crate::driver::job::timeout_after;
 use crate::driver::journal::Transaction;
 use crate::driver::session::some_of;
 use crate::event::Stage;
+use crate::files;
 use crate::gate::Report;
 use crate::gate::tamper::{self, Old};
 use crate::git::{Change, Entry};
@@ -66,9 +67,12 @@ impl Attempt {
                 .record(|state| state.pending = Some(Transaction { put: back.clone(), ..Default::default() }))?;
         }
         self.workspace().put(changes).await?;
+        let stamp = |change: &Change| files::stamp(&self.workspace().root.join(&change.path));
+        let stamps = Vec::from_iter(changes.iter().map(stamp));
         let result = run.await;
         if !desk.isolated {
-            self.save_edits_to(changes).await?;
+            let written = changes.iter().zip(stamps).filter(|(change, before)| stamp(change) != *before);
+            self.save_edits_to(written.map(|(change, _)| change).collect()).await?;
         }
         self.workspace().put(&back).await?;
         if !desk.isolated {
@@ -77,16 +81,23 @@ impl Attempt {
         result
     }
 
-    /// Saves the tree if it no longer holds `swapped`: the user may have been editing one of those files.
-    async fn save_edits_to(&self, swapped: &[Change]) -> Result<(), Error> {
-        let (workspace, paths) = (self.workspace(), Vec::from_iter(Change::paths(swapped)));
-        let snapshot = workspace.snapshot().await?;
-        let present = workspace.git.entries(&snapshot, &paths)?;
-        let is_edited =
-            |it: &&Change| present.get(&it.path).is_some_and(|now| !now.is_tree() && Some(now) != it.to.as_ref());
-        let edited = Vec::from_iter(swapped.iter().filter(is_edited).map(|change| &change.path));
-        if !edited.is_empty() {
-            let saved = keep_tree(workspace, &snapshot, &[], "The tree after the checks").await?;
+    /// Saves the swapped files that hold neither of their versions: the user may have been editing one.
+    /// A snapshot would go by the swapped ignore rules.
+    async fn save_edits_to(&self, written: Vec<&Change>) -> Result<(), Error> {
+        let (workspace, mut edits) = (self.workspace(), Vec::new());
+        for change in written {
+            let file = workspace.root.join(&change.path);
+            let is_plain = file.is_file() && files::real_path(&file) == file;
+            let Some(Ok(Some(bytes))) = is_plain.then(|| files::read(&file)) else { continue };
+            let now = workspace.git.store_as(&change.path, &bytes).await?;
+            if !change.from.iter().chain(&change.to).any(|version| version.oid == now.oid) {
+                edits.push(Change { to: Some(now), ..change.clone() });
+            }
+        }
+        if !edits.is_empty() {
+            let tree = workspace.git.tree_with(&self.snapshot, &edits)?;
+            let saved = keep_tree(workspace, &tree, &[], "The tree after the checks").await?;
+            let edited = Vec::from_iter(edits.iter().map(|change| &change.path));
             let reason =
                 format!("it changed while an older version stood in for the checks; that change is on {saved}");
             self.session.flag_paths(&self.events, &edited, &reason);

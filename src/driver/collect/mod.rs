@@ -87,7 +87,7 @@ impl Collector<'_> {
             !is_committed && (earlier.contains_key(&change.path) || self.is_agents(change, rules_changed))
         });
         if rules_changed && !session.desk.isolated {
-            self.drop_exposed(&mut changes);
+            claim.user_files = self.sort_exposed(&mut changes)?;
         }
         let leaked = self.mask_secrets(&mut changes, &earlier)?;
         if leaked {

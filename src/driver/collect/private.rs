@@ -1,7 +1,7 @@
 //! What must stay out of a commit, or stay as the user had it: secrets, ignored files and uncommitted edits.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::metadata::Ruling;
@@ -12,7 +12,6 @@ use crate::driver::work::Work;
 use crate::files;
 use crate::gate::tamper;
 use crate::git::{Change, Entry, Oid};
-use crate::workspace::is_lockfile;
 
 impl Collector<'_> {
     pub(super) fn flag(&self, paths: &[impl AsRef<Path>], reason: &str) {
@@ -96,14 +95,22 @@ impl Collector<'_> {
         Ok(())
     }
 
-    /// Leaves out the user's ignored files that new ignore rules have brought to light, and that were written since.
-    pub(super) fn drop_exposed(&self, changes: &mut Vec<Change>) {
+    /// Deals with the user's ignored files that new ignore rules have brought to light, and that were written since.
+    /// Text may be code that the work needs, and is returned. Anything else, such as a database, is left out.
+    pub(super) fn sort_exposed(&self, changes: &mut Vec<Change>) -> Result<Vec<String>, Error> {
         let carry = self.session.carry.borrow();
-        let is_exposed = |change: &mut Change| {
-            change.from.is_none() && !is_lockfile(&change.path) && carry.was_ignored(self.workspace, &change.path)
-        };
-        let exposed = Vec::from_iter(changes.extract_if(.., is_exposed).map(|change| change.path));
-        self.flag(&exposed, "not committed: it was an ignored file of yours when the run began");
+        let (mut texts, mut others) = (Vec::new(), BTreeSet::new());
+        for Change { path, to, .. } in changes.iter().filter(|change| change.from.is_none()) {
+            if carry.was_ignored(self.workspace, path) {
+                match self.workspace.git.content(to.as_ref())?.is_some_and(|bytes| bytes.contains(&0)) {
+                    true => _ = others.insert(path.clone()),
+                    false => texts.push(path.display().to_string()),
+                }
+            }
+        }
+        changes.retain(|change| !others.contains(&change.path));
+        self.flag(&Vec::from_iter(others), "not committed: it was an ignored file of yours when the run began");
+        Ok(texts)
     }
 
     /// Leaves out files whose uncommitted edits the user has told git to overlook.

@@ -54,7 +54,8 @@ fn what_checks_left_in_an_earlier_run_is_not_the_users() {
         world.drive(BUILD, &["--max-iterations", "1"]).exits(0).never_says("your version");
     }
     world.write("log", "mine");
-    world.drive(BUILD, &[]).exits(0).says("log: it was changed");
+    world.drive(BUILD, &[]).exits(0).never_says("NEEDS YOU");
+    assert_eq!(saved(&world, "log"), "mine");
 }
 
 #[test]
@@ -115,12 +116,33 @@ fn a_folder_that_turns_back_into_a_file_is_kept() {
 }
 
 #[test]
-fn an_ignored_file_does_not_become_work_when_the_rules_change() {
+fn of_ignored_files_that_new_rules_expose_only_changed_text_is_committed() {
     let world = project(&[(".gitignore", "local.db\ndata/")]);
-    ["local.db", "data/old"].iter().for_each(|path| world.write(path, "mine\n"));
-    let agent = format!(": > .gitignore; echo row | tee -a local.db data/old data/new; {BUILD}");
-    world.drive(&agent, &[]).exits(0).says("local.db: not committed");
+    ["local.db", "data/old"].iter().for_each(|path| world.write(path, "mine\0\n"));
+    world.write("data/code", "mine\n");
+    let agent = format!(": > .gitignore; echo row | tee -a local.db data/old data/code data/new; {BUILD}");
+    world.drive(&agent, &[]).exits(0).says("local.db: not committed").says("built on your uncommitted data/code,");
     assert_eq!(world.git_status(), "?? data/old\n?? local.db");
+}
+
+#[test]
+fn a_later_run_never_writes_over_what_an_earlier_one_kept() {
+    let world = project(&[(".gitignore", ".env")]);
+    world.write(".env", "mine");
+    let ran = world.drive(&format!("echo theirs > .env; {BUILD}"), &[]).exits(0);
+    world.write(".aidd/config.toml", "checks = ['echo port >> .env']");
+    world.write(".env", "mine again");
+    world.drive(BUILD, &["--validate"]).exits(0).says(".env: it was overwritten");
+    assert_eq!(world.read(format!("{}/.env", super::large_files::kept_in(&ran))), "mine");
+}
+
+#[test]
+fn output_that_unfinished_work_ignores_stays_ignored_while_that_work_is_taken_out() {
+    let world = project(&[(".aidd/config.toml", "checks = ['true']")]);
+    world.drive("echo out > .gitignore; mkdir out; touch out/old", &["--max-iterations", "1"]).exits(0);
+    world.sh("touch other; git add other; git -c user.name=u -c user.email=u@example.com commit -qm Other");
+    world.drive(&format!("rm -r out; {BUILD}"), &[]).exits(0).never_says("Undid");
+    assert!(!world.exists("out"));
 }
 
 #[test]

@@ -51,8 +51,20 @@ fn one_that_appears_during_the_run_is_kept_when_it_is_replaced() {
     let world = World::backlog(&["a", "b"]);
     let agent =
         format!("if once first; then echo mine > data; {}; else rm data; touch data; fi; {BUILD}", inflate("data"));
-    world.drive(&agent, &[]).exits(0).says("data: not committed: it is over 100 MiB").says("data: it was overwritten");
-    assert_eq!(world.sh("head -n 1 .git/aidd-overwritten/2/data"), "mine");
+    let ran = world.drive(&agent, &[]).exits(0).says("data: not committed: it is over 100 MiB");
+    assert_eq!(world.sh(&format!("head -n 1 '{}/data'", kept_in(&ran))), "mine");
+}
+
+#[test]
+fn one_that_only_checks_write_is_kept_by_one_run() {
+    let world = World::backlog(&["a", "b"]);
+    world.write(".aidd/config.toml", "checks = ['echo row >> data']");
+    world.commit();
+    add_data(&world, 11);
+    world.drive(BUILD, &["--max-iterations", "1"]).exits(0).says("data: it was overwritten");
+    world.drive(BUILD, &[]).exits(0).never_says("overwritten");
+    world.sh("echo mine >> data");
+    world.drive(BUILD, &["--validate"]).exits(0).says("data: it was overwritten");
 }
 
 #[test]
