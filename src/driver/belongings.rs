@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use super::branches::keep_tree;
+use super::branches::{keep_tree, keep_uncommitted};
 use super::collect::Cutoff;
 use super::session::{Session, some_of};
 use crate::event::Events;
@@ -115,7 +115,7 @@ async fn save_changed(
     let mut changed = Vec::from_iter(record.users.iter().map(|change| &*change.path));
     changed.retain(|path| moved.contains(path) && !landed.contains(path) && !held.contains(*path));
     if !changed.is_empty() {
-        let saved = keep_tree(project, tree, &[commit], "Your uncommitted work").await?;
+        let saved = keep_uncommitted(project, tree, commit).await?;
         // These the user has most likely changed by running the same checks.
         let usual: HashSet<_> = record.litter.iter().map(|change| &*change.path).collect();
         let (usual, changed): (Vec<_>, Vec<_>) = changed.into_iter().partition(|path| usual.contains(path));

@@ -16,6 +16,11 @@ pub async fn keep_tree(workspace: &Workspace, tree: &Oid, parents: &[&Oid], mess
     Ok(saved.name)
 }
 
+/// Keeps a snapshot for the sake of the user's files in it, on the commit that it was taken at.
+pub async fn keep_uncommitted(workspace: &Workspace, snapshot: &Oid, head: &Oid) -> Result<String, Error> {
+    keep_tree(workspace, snapshot, &[head], "Your uncommitted work").await
+}
+
 /// Whether unfinished or blocked work is saved there.
 pub fn is_own_branch(branch: &str) -> bool {
     ["aidd/wip/", "aidd/blocked/"].iter().any(|folder| branch.starts_with(folder))

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::Error;
-use super::branches::{keep_tree, retire};
+use super::branches::{keep_uncommitted, retire};
 use super::desk::{Draft, write_of};
 use super::journal::{Held, Transaction};
 use super::session::Session;
@@ -200,7 +200,7 @@ impl Piece {
             change.to = now;
         }
         if !edited.is_empty() {
-            let saved = keep_tree(workspace, snapshot, &[head], "Your uncommitted work").await?;
+            let saved = keep_uncommitted(workspace, snapshot, head).await?;
             let reason = format!("your edit is now part of the unfinished work on {subject}; a copy is on {saved}");
             session.flag_paths(&session.events, &edited, &reason);
         }

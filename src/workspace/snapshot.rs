@@ -110,7 +110,12 @@ impl Workspace {
     fn holds(&self, path: &Path) -> bool {
         let full = self.root.join(path);
         full.symlink_metadata().is_ok_and(|it| !it.is_dir() || full.join(".git").exists())
-            && !full.ancestors().skip(1).take_while(|folder| *folder != self.root).any(Path::is_symlink)
+            && !path.parent().is_some_and(|folder| self.leads_through_link(folder))
+    }
+
+    /// Whether `path`, or a folder above it in the working tree, is a link.
+    pub fn leads_through_link(&self, path: &Path) -> bool {
+        self.root.join(path).ancestors().take_while(|part| *part != self.root).any(Path::is_symlink)
     }
 
     /// Makes the working tree hold the `to` side of each change.

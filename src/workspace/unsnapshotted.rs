@@ -106,7 +106,7 @@ impl Workspace {
     /// Moves aside a folder that git would delete, with all that is in it, to write a file at `path`.
     pub(super) fn displace_folder(&self, path: &Path) -> Result<(), Error> {
         let full = self.root.join(path);
-        if full.is_dir() && files::real_path(&full) == full && files_below(&full, usize::MAX, &full).next().is_some() {
+        if full.is_dir() && !self.leads_through_link(path) && files_below(&full, usize::MAX, &full).next().is_some() {
             let time = chrono::Local::now().format("%Y%m%d-%H%M%S-%3f").to_string();
             let place = self.git_dir.join(OVERWRITTEN).join(time).join(path);
             let moved = place.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(&full, &place));

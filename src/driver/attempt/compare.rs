@@ -87,7 +87,7 @@ impl Attempt {
         let (workspace, mut edits) = (self.workspace(), Vec::new());
         for change in written {
             let file = workspace.root.join(&change.path);
-            let is_plain = file.is_file() && files::real_path(&file) == file;
+            let is_plain = file.is_file() && !workspace.leads_through_link(&change.path);
             let Some(Ok(Some(bytes))) = is_plain.then(|| files::read(&file)) else { continue };
             let now = workspace.git.store_as(&change.path, &bytes).await?;
             if !change.from.iter().chain(&change.to).any(|version| version.oid == now.oid) {

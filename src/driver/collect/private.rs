@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::metadata::Ruling;
 use super::{Collector, Side};
 use crate::driver::Error;
-use crate::driver::branches::keep_tree;
+use crate::driver::branches::keep_uncommitted;
 use crate::driver::work::Work;
 use crate::files;
 use crate::gate::tamper;
@@ -89,7 +89,7 @@ impl Collector<'_> {
     pub(super) async fn save_users_versions(&self, replaced: &[PathBuf]) -> Result<(), Error> {
         if !replaced.is_empty() {
             let start = &self.running.position.head.commit.id;
-            let saved = keep_tree(self.workspace, &self.running.base, &[start], "Your uncommitted work").await?;
+            let saved = keep_uncommitted(self.workspace, &self.running.base, start).await?;
             self.flag(replaced, &format!("the agent replaced uncommitted lines; your version is on {saved}"));
         }
         Ok(())
@@ -115,6 +115,9 @@ impl Collector<'_> {
 
     /// Leaves out files whose uncommitted edits the user has told git to overlook.
     pub(super) async fn drop_overlooked(&self, changes: &mut Vec<Change>, users: &[String]) -> Result<(), Error> {
+        if users.is_empty() {
+            return Ok(());
+        }
         let overlooked = self.workspace.overlooked().await?;
         let is_private = |change: &mut Change| {
             overlooked.contains(&change.path) && users.contains(&change.path.display().to_string())
